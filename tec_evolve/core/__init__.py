@@ -1,0 +1,1 @@
+"""Types and pure functions. Nothing here does I/O."""

@@ -1,0 +1,76 @@
+"""One try at a task: what was sent, what came back, what it cost and how it scored."""
+
+from collections.abc import Iterable
+
+from pydantic import Field
+
+from tec_evolve.core.record import Record
+from tec_evolve.core.task import Message
+
+
+class Spend(Record):
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = Field(0.0, description="US dollars. None is unknown, which is never zero")
+    seconds: float = 0.0
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Spend") -> "Spend":
+        return Spend(
+            calls=self.calls + other.calls,
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            cost=None if self.cost is None or other.cost is None else self.cost + other.cost,
+            seconds=self.seconds + other.seconds,
+        )
+
+    def since(self, earlier: "Spend") -> "Spend":
+        undone = {name: amount and -amount for name, amount in earlier}
+        return self + Spend(**undone) if self.calls != earlier.calls else Spend()
+
+
+def total(spends: Iterable[Spend]) -> Spend:
+    return sum(spends, Spend())
+
+
+class Call(Record):
+    """One request to a model. Its messages are the first `kept` of the call before it, then `added`."""
+
+    model: str
+    answered_by: str
+    settings: dict[str, object] = Field(default_factory=dict)
+    tools: list[str] = Field(default_factory=list)
+    kept: int = 0
+    added: list[Message]
+    spend: Spend
+
+
+class Output(Record):
+    text: str = ""
+    ending: str = Field("complete", description="complete, truncated, refused, or the budget that ran out")
+    calls: list[Call] = Field(default_factory=list)
+    used: list[str] = Field(default_factory=list, description="Files and parts of the capacity read or executed")
+    claimed: list[str] | None = Field(None, description="The files that an outside agent says it read")
+    files: dict[str, str] = Field(default_factory=dict, description="What the attempt wrote in its workspace")
+    spend: Spend = Field(default_factory=Spend)
+
+
+class Score(Record):
+    value: float = Field(ge=0, le=1)
+    feedback: str = ""
+    answer: str | None = Field(None, description="The reply in a form that can be voted on, where there is one")
+    spend: Spend = Field(default_factory=Spend)
+
+
+class Attempt(Record):
+    """Ends with a score or with an error, never both."""
+
+    task: str
+    repeat: int = 0
+    output: Output | None = None
+    score: Score | None = None
+    error: str | None = None

@@ -1,0 +1,147 @@
+"""A capacity: an agent's design, held as the files of one version."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from tec_evolve.core.design import Design
+from tec_evolve.core.errors import BadInput
+from tec_evolve.core.parsing import decode, dump_yaml, parse_json, parse_mapping, validate
+from tec_evolve.core.record import FORMAT, canonical, digest, hash_bytes
+from tec_evolve.core.skill import Skill, read_skill
+from tec_evolve.core.task import as_text
+
+DESIGN = "capacity.yaml"
+PROMPT = "prompt.md"
+TOOLS = "tools.py"
+# The components that live in capacity.yaml, under the same names.
+DESIGN_COMPONENTS = ("model", "settings", "context", "mcp", "agent")
+PLACEHOLDER = re.compile(r"\{\{ *([^\W\d][\w-]*) *\}\}")
+
+Files = Mapping[str, bytes]
+
+
+@dataclass(frozen=True)
+class Memory:
+    """A note (a Markdown file) or, when it has a reply, a worked example (a line of a JSONL file)."""
+
+    path: str
+    text: str
+    reply: str | None = None
+
+
+def digest_of(files: Files) -> str:
+    return digest({path: hash_bytes(data) for path, data in files.items()})
+
+
+def component_of(path: str) -> str:
+    """The component that a file other than capacity.yaml belongs to."""
+    folder, _, rest = path.partition("/")
+    if folder == "skills" and "/" in rest:
+        return f"skill:{rest.split('/')[0]}"
+    if folder == "memory" and rest:
+        return f"memory:{rest}"
+    return {PROMPT: "prompt", TOOLS: "tools"}.get(path, f"file:{path}")
+
+
+class Capacity:
+    """Never changed in place: each edit gives a new capacity."""
+
+    def __init__(self, files: Files) -> None:
+        self.files: Files = dict(sorted(files.items()))
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_of(self.files)
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.files.values()))
+
+    def text(self, path: str) -> str:
+        return decode(self.files.get(path, b""), path).replace("\r\n", "\n")
+
+    @cached_property
+    def design(self) -> Design:
+        if DESIGN not in self.files:
+            raise BadInput(f"{DESIGN} is missing.", "Put it back: it names the model.")
+        return validate(Design, parse_mapping(self.text(DESIGN), DESIGN), DESIGN)
+
+    @cached_property
+    def prompt(self) -> str:
+        return self.text(PROMPT)
+
+    @cached_property
+    def placeholders(self) -> set[str]:
+        return set(PLACEHOLDER.findall(self.prompt))
+
+    @cached_property
+    def skills(self) -> dict[str, Skill]:
+        folders: dict[str, dict[str, bytes]] = defaultdict(dict)
+        for path, data in self.files.items():
+            if component_of(path).startswith("skill:"):
+                _, name, inside = path.split("/", 2)
+                folders[name][inside] = data
+        return {name: read_skill(name, files) for name, files in folders.items()}
+
+    @cached_property
+    def memories(self) -> list[Memory]:
+        return [memory for path in self.files if path.startswith("memory/") for memory in self._read_memory(path)]
+
+    def _read_memory(self, path: str) -> Iterable[Memory]:
+        if not path.endswith(".jsonl"):
+            yield Memory(path, self.text(path).strip())
+            return
+        for number, line in enumerate(self.text(path).split("\n"), 1):
+            if line.strip():
+                example = parse_json(line, f"Line {number} of {path}")
+                if not isinstance(example, dict) or not {"input", "output"} <= example.keys():
+                    raise BadInput(f"Line {number} of {path} needs the keys `input` and `output`.")
+                yield Memory(path, as_text(example["input"]), as_text(example["output"]))
+
+    def check(self) -> list[str]:
+        """Raise on a file that cannot be read; return the warnings."""
+        _ = self.design, self.prompt, self.memories
+        if TOOLS in self.files:
+            try:
+                compile(self.files[TOOLS], TOOLS, "exec")
+            except (SyntaxError, ValueError) as error:
+                raise BadInput(f"{TOOLS} is not valid Python: {error}.") from None
+        return [warning for skill in self.skills.values() for warning in skill.warnings]
+
+    @cached_property
+    def components(self) -> dict[str, dict[str, bytes]]:
+        """Each component's content, by file."""
+        parts: dict[str, dict[str, bytes]] = defaultdict(dict)
+        for name in DESIGN_COMPONENTS:
+            parts[name][DESIGN] = canonical(getattr(self.design, name)).encode()
+        for path, data in self.files.items():
+            if path != DESIGN:
+                parts[component_of(path)][path] = data
+        return dict(parts)
+
+    def changed_from(self, other: "Capacity") -> list[str]:
+        names = {**self.components, **other.components}
+        return [name for name in names if self.components.get(name) != other.components.get(name)]
+
+    def with_files(self, files: Files) -> "Capacity":
+        return Capacity({**self.files, **files})
+
+    def with_design(self, **changes: object) -> "Capacity":
+        return self.with_files({DESIGN: design_file(self.design.but(**changes))})
+
+    def taking(self, components: Iterable[str], source: "Capacity") -> "Capacity":
+        """This capacity with the named components as `source` has them, all else fixed."""
+        names = set(components)
+        kept = {path: data for path, data in self.files.items() if path == DESIGN or component_of(path) not in names}
+        taken = {path: data for path, data in source.files.items() if path != DESIGN and component_of(path) in names}
+        mixed = Capacity(kept | taken)
+        design = {name: getattr(source.design, name) for name in DESIGN_COMPONENTS if name in names}
+        return mixed.with_design(**design) if design else mixed
+
+
+def design_file(design: Design) -> bytes:
+    stated = design.model_dump(exclude_defaults=True)
+    return dump_yaml({"format": FORMAT, "model": design.model, **stated}).encode()

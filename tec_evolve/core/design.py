@@ -1,0 +1,77 @@
+"""capacity.yaml: the part of a capacity that is not prompt, skills, tools or memory."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, StringConstraints, model_validator
+
+from tec_evolve.core.record import FORMAT, Record
+from tec_evolve.core.settings import Address
+
+DEFAULT_MODEL = "embedded/HuggingFaceTB/SmolLM2-360M-Instruct"
+
+
+class ModelSettings(Record):
+    """A closed list, so that a key or an endpoint cannot be stored in a version."""
+
+    temperature: float | None = Field(None, ge=0)
+    top_p: float | None = Field(None, gt=0, le=1)
+    max_tokens: int | None = Field(None, gt=0)
+    stop: list[str] | None = None
+    seed: int | None = None
+    frequency_penalty: float | None = None
+    presence_penalty: float | None = None
+    reasoning_effort: str | None = None
+    thinking: dict[str, Any] | None = None
+    response_format: dict[str, Any] | None = None
+
+
+class ContextPolicy(Record):
+    """How the active context of a call is built from all that the capacity and the task hold."""
+
+    skills: Literal["progressive", "everything", "retrieve"] = "progressive"
+    skill_limit: int = Field(2, ge=1, description="Skills preloaded per task under `retrieve`")
+    memory: Literal["retrieve", "everything", "first"] = "retrieve"
+    memory_limit: int = Field(6, ge=0, description="Notes shown per task, and as many worked examples")
+    result_chars: int = Field(8000, ge=100, description="A longer tool result stays in working state, read in parts")
+
+
+class McpServer(Record):
+    command: list[str] = Field(default_factory=list)
+    url: Address | None = None
+    env: list[str] = Field(default_factory=list, description="Names of the environment variables that it is handed")
+
+    @model_validator(mode="after")
+    def _one_way_in(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("give either `command` or `url`")
+        return self
+
+
+class OutsideAgent(Record):
+    command: list[str] = Field(default_factory=list)
+    python: str | None = Field(None, description="module:function")
+    url: Address | None = None
+    code: list[str] = Field(default_factory=list, description="Globs of further files that the agent's code is in")
+
+    @model_validator(mode="after")
+    def _one_way_in(self) -> Self:
+        if sum(map(bool, (self.command, self.python, self.url))) != 1:
+            raise ValueError("give exactly one of `command`, `python` and `url`")
+        return self
+
+
+class Places(Record):
+    """Where the user's agent already reads its files, relative to the lab. Never part of a version."""
+
+    prompt: str | None = None
+    skills: str | None = None
+
+
+class Design(Record):
+    format: int = FORMAT
+    model: str = Field(DEFAULT_MODEL, min_length=1)
+    settings: ModelSettings = Field(default_factory=ModelSettings)
+    context: ContextPolicy = Field(default_factory=ContextPolicy)
+    mcp: dict[Annotated[str, StringConstraints(pattern=r"^[\w-]+$")], McpServer] = Field(default_factory=dict)
+    agent: OutsideAgent | None = None
+    files: Places | None = None

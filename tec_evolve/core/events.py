@@ -1,0 +1,111 @@
+"""The ledger's events. Each says who, when and why, and carries its evidence."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from tec_evolve.core.provenance import Provenance
+from tec_evolve.core.record import FORMAT, Record
+from tec_evolve.core.task import Split
+from tec_evolve.core.verdict import Case, Plan, Samples, Verdict
+
+
+class Stamp(Record):
+    """The registry fills in `number` and `by` when it records the event."""
+
+    format: int = FORMAT
+    number: int = 0
+    at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    by: str = ""
+    reason: str = ""
+
+
+class LabCreated(Stamp):
+    kind: Literal["lab created"] = "lab created"
+    lab: str
+
+
+class SuiteChanged(Stamp):
+    kind: Literal["suite changed"] = "suite changed"
+    suite: str
+    action: Literal["add", "regroup", "reveal", "amend", "drop", "remove"]
+    digest: str
+    placed: dict[str, Split | None] = Field(default_factory=dict, description="By task id; None for a dropped task")
+    amended: list[str] = Field(default_factory=list)
+
+
+class SuitesAttached(Stamp):
+    kind: Literal["suites attached"] = "suites attached"
+    capacity: str
+    suites: list[str]
+
+
+class ModelChanged(Stamp):
+    kind: Literal["model changed"] = "model changed"
+    model: str
+    answered_by: list[str] = Field(description="Empty when the provider has retired the model")
+
+
+class VersionEvent(Stamp):
+    capacity: str
+    version: str = Field(description="The commit id")
+
+
+class Baseline(VersionEvent):
+    kind: Literal["baseline"] = "baseline"
+    digest: str
+    suites: list[str]
+    provenance: Provenance
+
+
+class Proposed(VersionEvent):
+    kind: Literal["proposed"] = "proposed"
+    digest: str
+    parent: str
+    provenance: Provenance
+
+
+class TryBegun(VersionEvent):
+    kind: Literal["try begun"] = "try begun"
+    plan: Plan
+
+
+class Gated(VersionEvent):
+    kind: Literal["gated"] = "gated"
+    verdict: Verdict
+    case: Case | None = None
+    samples: Samples = Field(default_factory=dict)
+
+
+class Approved(VersionEvent):
+    kind: Literal["approved"] = "approved"
+    policy: str = Field(description="The digest of the policy in force")
+    by_policy: bool = False
+
+
+class Rejected(VersionEvent):
+    kind: Literal["rejected"] = "rejected"
+
+
+class RolledBack(VersionEvent):
+    """`version` is the one that goes live again."""
+
+    kind: Literal["rolled back"] = "rolled back"
+    replaces: str
+
+
+Event = Annotated[
+    LabCreated
+    | SuiteChanged
+    | SuitesAttached
+    | ModelChanged
+    | Baseline
+    | Proposed
+    | TryBegun
+    | Gated
+    | Approved
+    | Rejected
+    | RolledBack,
+    Field(discriminator="kind"),
+]

@@ -1,0 +1,67 @@
+"""Runs, and where a version came from."""
+
+from pydantic import Field
+
+from tec_evolve.core.attempt import Spend
+from tec_evolve.core.record import Record
+
+
+class Example(Record):
+    """One open task and the reply to it. Never a held-out task."""
+
+    task: str
+    input: str
+    expected: str = ""
+    reply: str
+    score: float | None = None
+    feedback: str = ""
+
+
+class SkillUse(Record):
+    loaded: float = Field(description="The share of attempts that loaded it")
+    score_with: float | None
+    score_without: float | None
+
+
+class Run(Record):
+    run: str
+    capacity: str
+    version: str
+    digest: str
+    suite: str = ""
+    split: str = ""
+    tasks: list[str] = Field(default_factory=list)
+    failed: list[str] = Field(default_factory=list)
+    score: float | None = Field(None, description="The mean over the tasks that have a score")
+    attempts: int = 0
+    errors: int = 0
+    first_error: str = ""
+    examples: list[Example] = Field(default_factory=list, description="Some failures, or the one --input")
+    pass_at_k: list[float] = Field(default_factory=list)
+    pass_all_k: list[float] = Field(default_factory=list)
+    skills: dict[str, SkillUse] = Field(default_factory=dict)
+    models: dict[str, list[str]] = Field(default_factory=dict, description="Who answered under each model name")
+    spend: Spend = Field(default_factory=Spend, description="What the attempts cost, whenever they were paid for")
+
+
+class Rival(Record):
+    """A candidate that evolve considered."""
+
+    proposer: str
+    summary: str
+    select_score: float | None = None
+    outcome: str
+
+
+class Provenance(Record):
+    proposer: str = "person"
+    runs: list[Run] = Field(default_factory=list)
+    unknown_runs: list[str] = Field(default_factory=list)
+    feedback: str = ""
+    refs: list[str] = Field(default_factory=list)
+    claim: list[str] = Field(default_factory=list, description="The components said to carry the gain")
+    target: str | None = Field(None, description="The tag on which the gain is to be tested")
+    rivals: list[Rival] = Field(default_factory=list)
+    parent_select_score: float | None = None
+    spend: Spend = Field(default_factory=Spend)
+    rebased_from: str | None = None

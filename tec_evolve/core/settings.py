@@ -1,0 +1,70 @@
+"""tec.yaml: the lab's id, its gate policy, endpoints, prices and limits."""
+
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field
+
+from tec_evolve.core.record import FORMAT, Record
+from tec_evolve.core.task import Budget
+
+
+def _address_without_key(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("must be an http:// or https:// address")
+    if parts.username or parts.query:
+        raise ValueError("must hold no password or query, because keys are never stored")
+    return url
+
+
+Address = Annotated[str, AfterValidator(_address_without_key)]
+
+
+class Policy(Record):
+    """What the gate demands beyond the test itself. The 5% promise is not a setting."""
+
+    repeats: int = Field(2, ge=1, le=50, description="Attempts per task and version; a deterministic model needs one")
+    max_tasks: int = Field(300, ge=1, description="The most held-out groups that one try draws")
+    open_tasks: int = Field(100, ge=0, description="The most train and select tasks per suite checked for regressions")
+    min_gain: float = Field(0.01, ge=0, le=1, description="The smallest useful gain")
+    margin: float = Field(0.05, gt=0, lt=1, description="The loss that the goal `cheaper` may accept")
+    allow_required: bool = Field(True, description="Whether the goal `required` may be used")
+    pass_score: float = Field(0.8, gt=0, le=1, description="A graded score from here up counts as a passed task")
+    max_errors: float = Field(0.03, ge=0, le=0.1, description="The share of either arm's attempts that may be errors")
+    max_cost_ratio: float = Field(20, gt=0, description="Cost per task over the parent's; in tokens if there is no price")
+    max_cost_per_task: float = Field(1.0, gt=0, description="US dollars, on average")
+    max_latency: float = Field(300, gt=0, description="Seconds per task, at the 95th percentile")
+    max_size: int = Field(2_000_000, gt=0, description="Bytes in all the files of a version")
+    max_text_size: int = Field(100_000, gt=0, description="Bytes in the prompt, or in one SKILL.md")
+    max_losses: float = Field(0.25, ge=0, le=1, description="The share of the parent's passed tasks that may be lost")
+
+
+class Price(Record):
+    """US dollars per million tokens."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+
+
+class Limits(Record):
+    concurrency: int = Field(8, ge=1, le=1024, description="Attempts in flight at once")
+    retries: int = Field(4, ge=0, le=20, description="Further tries of a call that failed")
+    retry_seconds: float = Field(0.5, ge=0, description="The first wait before a retry; it doubles each time")
+    timeout: float = Field(120, gt=0, description="Seconds for one model call or one tool call")
+    task: Budget = Field(default_factory=Budget, description="The budget of a task that names none")
+
+
+class Settings(Record):
+    format: int = FORMAT
+    id: str = Field(description="Ties this folder to its history")
+    policy: Policy = Field(default_factory=Policy)
+    endpoints: dict[str, Address] = Field(default_factory=dict, description="By model name or by provider")
+    prices: dict[str, Price] = Field(default_factory=dict, description="By model name")
+    deterministic: list[str] = Field(default_factory=list, description="Models that always repeat their answer")
+    limits: Limits = Field(default_factory=Limits)
+    allow_unsandboxed: bool = Field(False, description="Run model-written code even without bubblewrap")
+    mlflow: bool = Field(True, description="Mirror runs and verdicts to MLflow")
+
+    def endpoint(self, model: str) -> str | None:
+        return self.endpoints.get(model) or self.endpoints.get(model.split("/")[0] if "/" in model else "openai")

@@ -1,0 +1,84 @@
+"""Tasks, and the view of one that a run may read."""
+
+from typing import Any, Literal, get_args
+
+from pydantic import Field, JsonValue
+
+from tec_evolve.core.record import Record, canonical
+from tec_evolve.core.verifier import VerifierSpec
+
+# Most exposed first.
+Split = Literal["train", "select", "heldout", "audit"]
+SPLITS: tuple[Split, ...] = get_args(Split)
+OPEN_SPLITS: tuple[Split, ...] = ("train", "select")
+SEALED_SPLITS: tuple[Split, ...] = ("heldout", "audit")
+
+Message = dict[str, Any]
+
+
+class Budget(Record):
+    """What one attempt may spend. An attempt that runs out is scored zero."""
+
+    calls: int | None = Field(None, gt=0)
+    tokens: int | None = Field(None, gt=0)
+    seconds: float | None = Field(None, gt=0)
+    cost: float | None = Field(None, gt=0)
+
+    def over(self, defaults: "Budget") -> "Budget":
+        return defaults.but(**self.model_dump(exclude_none=True))
+
+
+class View(Record):
+    """All that a run may read of its task. There is no field for an answer."""
+
+    input: str | list[Message] = ""
+    input_name: str = Field("input", description="A second placeholder for the input: the column it came from")
+    inputs: dict[str, str] = Field(default_factory=dict)
+    choices: list[str] = Field(default_factory=list)
+    files: dict[str, str] = Field(default_factory=dict)
+
+    @property
+    def question(self) -> str:
+        """The input as one text. A chat's system turns are instructions that its tasks share, so they are left out."""
+        if isinstance(self.input, str):
+            return self.input
+        return "\n".join(str(turn["content"]) for turn in self.input if turn["role"] != "system")
+
+    @property
+    def text(self) -> str:
+        """Everything that makes this task what it is."""
+        named = (value for part in (self.inputs, self.files) for _, value in sorted(part.items()))
+        return "\n".join(filter(None, [self.question, *named, *self.choices]))
+
+    @property
+    def values(self) -> dict[str, str]:
+        """What each placeholder is filled with."""
+        return {"input": self.question, self.input_name: self.question, **self.inputs}
+
+
+class Task(View):
+    id: str = ""
+    expected: JsonValue = None
+    also_accepted: list[JsonValue] = Field(default_factory=list)
+    verifier: VerifierSpec | None = Field(None, description="Replaces the suite's verifier for this task")
+    budget: Budget | None = None
+    tags: list[str] = Field(default_factory=list)
+    must_pass: bool = False
+    metadata: dict[str, JsonValue] = Field(default_factory=dict, description="For verifiers, never for the agent")
+    source: str = ""
+    declared_group: str = ""
+    group: str = ""
+    split: Split | None = None
+
+    @property
+    def view(self) -> View:
+        return View.model_construct(**{name: getattr(self, name) for name in View.model_fields})
+
+    @property
+    def answers(self) -> list[str]:
+        accepted = [] if self.expected is None else [self.expected, *self.also_accepted]
+        return [as_text(answer) for answer in accepted]
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else canonical(value)
