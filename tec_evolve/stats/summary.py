@@ -1,0 +1,47 @@
+"""Descriptions of scores: means with intervals, percentiles, pass@k and pass^k."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from tec_evolve.stats.betting import lower_bound, upper_bound
+
+
+@dataclass(frozen=True)
+class Gain:
+    mean: float
+    low: float
+    high: float
+
+
+def gain_of(differences: Sequence[float], alpha: float, horizon: int | None = None) -> Gain:
+    """The differences must be in random order. Each bound is wrong with a chance of at most `alpha`."""
+    horizon = horizon or len(differences)
+    low, high = lower_bound(differences, horizon, alpha), upper_bound(differences, horizon, alpha)
+    return Gain(mean(differences), low, max(low, high))
+
+
+def mean(values: Iterable[float]) -> float:
+    return fmean(list(values) or [0.0])
+
+
+def percentile(values: Sequence[float], share: float) -> float:
+    return sorted(values)[max(0, math.ceil(share * len(values)) - 1)] if values else 0.0
+
+
+@dataclass(frozen=True)
+class Reliability:
+    """Entry k - 1 is the chance that any of k attempts passes (pass@k), or that all of them do (pass^k)."""
+
+    pass_at_k: list[float]
+    pass_all_k: list[float]
+
+
+def reliability(attempts: Iterable[Sequence[float]], pass_score: float) -> Reliability:
+    counts = [(len(scores), sum(score >= pass_score for score in scores)) for scores in attempts if scores]
+    sizes = range(1, min((tried for tried, _ in counts), default=0) + 1)
+    return Reliability(
+        [mean(1 - math.comb(tried - passed, k) / math.comb(tried, k) for tried, passed in counts) for k in sizes],
+        [mean(math.comb(passed, k) / math.comb(tried, k) for tried, passed in counts) for k in sizes],
+    )
