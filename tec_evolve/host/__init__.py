@@ -1,0 +1,1 @@
+"""This machine: files, child processes, the sandbox and the keys in the environment."""

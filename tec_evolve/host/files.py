@@ -1,0 +1,104 @@
+"""Read and write folders of files."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+from tec_evolve.core.errors import BadInput
+from tec_evolve.core.parsing import decode, parse_mapping, validate
+
+MAX_FOLDER_BYTES = 50_000_000
+MAX_FOLDER_FILES = 5_000
+NEVER_READ = {"__pycache__", "node_modules"}
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def checked_name(name: str, kind: str) -> str:
+    if not NAME.fullmatch(name):
+        raise BadInput(f"{name!r} cannot name a {kind}.", "Use up to 64 letters, digits, hyphens and underscores.")
+    return name
+
+
+def checked_path(path: str) -> str:
+    """A relative path that stays inside its folder."""
+    parts = re.split(r"[/\\]", path)
+    if re.search(r"[\x00-\x1f]|^\w:", path) or any(part.lower() in ("", ".", "..", ".git") for part in parts):
+        raise BadInput(f"{path!r} is not a plain relative path.")
+    return path
+
+
+def read_file(path: Path, limit: int = MAX_FOLDER_BYTES) -> bytes:
+    try:
+        if path.stat().st_size > limit:
+            raise BadInput(f"{path} is larger than the limit of {limit // 1_000_000} MB.")
+        with path.open("rb") as file:
+            return file.read(limit if not path.is_file() else -1)
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
+
+
+def read_yaml(model: type[Model], path: Path) -> Model:
+    return validate(model, parse_mapping(decode(read_file(path), path), path), path)
+
+
+def read_folder(folder: Path) -> dict[str, bytes]:
+    """Every file but hidden ones, such as .env, and editors' and interpreters' leavings."""
+    files: dict[str, bytes] = {}
+    size = entries = 0
+    for root, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = [name for name in folders if _wanted(name)]
+        entries += 1
+        for path in (Path(root, name) for name in names if _wanted(name)):
+            data = files[checked_path(path.relative_to(folder).as_posix())] = read_file(path)
+            size, entries = size + len(data), entries + 1
+            if size > MAX_FOLDER_BYTES:
+                raise BadInput(f"{folder} is larger than the limit of {MAX_FOLDER_BYTES // 1_000_000} MB.")
+        if entries > MAX_FOLDER_FILES:
+            raise BadInput(f"{folder} holds more than the limit of {MAX_FOLDER_FILES:,} files and folders.")
+    return files
+
+
+def _wanted(name: str) -> bool:
+    return not name.startswith(".") and not name.endswith("~") and name not in NEVER_READ
+
+
+def write_file(path: Path, data: bytes) -> None:
+    """A reader sees the old content or the new, never a part. A link and the file's mode are kept."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            os.fsync(file.fileno())
+        if path.exists():
+            partial.chmod(path.stat().st_mode)
+        elif data.startswith(b"#!"):
+            partial.chmod(0o755)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
+    for name, data in files.items():
+        path = folder / checked_path(name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+        if data.startswith(b"#!"):
+            path.chmod(0o755)
+
+
+@contextmanager
+def scratch_folder(files: Mapping[str, bytes]) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="tec-", ignore_cleanup_errors=True) as folder:
+        write_folder(Path(folder), files)
+        yield Path(folder).resolve()

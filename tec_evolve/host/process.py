@@ -1,0 +1,80 @@
+"""Run a child process under a time limit, and leave none of its children behind."""
+
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from tec_evolve.core.errors import BadInput, Unfinished
+from tec_evolve.core.wording import excerpt
+
+MAX_OUTPUT = 16_000_000
+POLL_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Finished:
+    status: int
+    stdout: str
+    stderr: str
+    stopped: str = ""
+    """The limit that ended it: "time" or "output"."""
+
+    @property
+    def complaint(self) -> str:
+        lines = (self.stderr.strip() or self.stdout.strip()).splitlines()
+        return excerpt(lines[-1], 300) if lines else f"exit status {self.status}"
+
+
+def run(
+    command: Sequence[str],
+    folder: Path,
+    seconds: float,
+    cancelled: threading.Event,
+    stdin: str = "",
+    env: Mapping[str, str] | None = None,
+) -> Finished:
+    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        given.write(stdin.encode())
+        given.seek(0)
+        try:
+            child = subprocess.Popen(
+                command, cwd=folder, env=env, stdin=given, stdout=out, stderr=err, start_new_session=True
+            )
+        except (FileNotFoundError, PermissionError) as error:
+            raise BadInput(f"Cannot start {command[0]}: {error.strerror}.", "Check the command.") from None
+        try:
+            stopped = _wait(child, time.monotonic() + seconds, cancelled, (out, err))
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(child.pid, signal.SIGKILL)
+            child.wait()
+        return Finished(child.returncode, _read(out), _read(err), stopped)
+
+
+def _wait(
+    child: "subprocess.Popen[bytes]", deadline: float, cancelled: threading.Event, outputs: Sequence[IO[bytes]]
+) -> str:
+    while True:
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(POLL_SECONDS)
+        if any(os.fstat(output.fileno()).st_size > MAX_OUTPUT for output in outputs):
+            return "output"
+        if child.returncode is not None:
+            return ""
+        if cancelled.is_set():
+            raise Unfinished("The command was stopped.")
+        if time.monotonic() > deadline:
+            return "time"
+
+
+def _read(output: IO[bytes]) -> str:
+    output.seek(0)
+    return output.read(MAX_OUTPUT).decode(errors="replace")

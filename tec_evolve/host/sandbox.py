@@ -1,0 +1,52 @@
+"""Confine code that a model wrote: no network, no keys, no sight of the lab, and writes to its workspace only."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from tec_evolve.core.errors import Refused
+
+SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache")
+MAX_FILE_BYTES = 100_000_000
+REMEDY = "Install bubblewrap (`apt install bubblewrap`), or accept the risk with `allow_unsandboxed: true` in tec.yaml."
+
+
+def available() -> bool:
+    program = shutil.which("bwrap")
+    return program is not None and _works(program)
+
+
+@cache
+def _works(program: str) -> bool:
+    trial = subprocess.run([program, "--unshare-all", "--ro-bind", "/", "/", "true"], capture_output=True, check=False)
+    return trial.returncode == 0
+
+
+def require(allow_unsandboxed: bool) -> None:
+    if not allow_unsandboxed and not available():
+        raise Refused("This verifier runs code that a model wrote, and no sandbox works here.", REMEDY)
+
+
+def environment(workspace: Path) -> dict[str, str]:
+    path = os.pathsep.join([str(Path(sys.executable).parent), "/usr/local/bin", os.defpath])
+    return {"PATH": path, "HOME": str(workspace), "LANG": "C.UTF-8"}
+
+
+def confine(command: Sequence[str], workspace: Path, lab: Path, memory_mb: int) -> list[str]:
+    """The command under its limits and, where bubblewrap works, inside it. Call `require` first."""
+    limits = f'ulimit -v {memory_mb * 1024}; ulimit -f {MAX_FILE_BYTES // 512}; exec "$@"'
+    limited = ["/bin/sh", "-c", limits, "sh", *command]
+    if not available():
+        return limited
+    mounts = [word for path in SYSTEM for word in ("--ro-bind-try", path, path)]
+    mounts += ["--proc", "/proc", "--dev", "/dev", "--size", str(MAX_FILE_BYTES), "--tmpfs", "/tmp"]
+    if any(lab.is_relative_to(path) for path in SYSTEM):
+        mounts += ["--tmpfs", str(lab)]
+    mounts += [word for path in sorted({sys.base_prefix, sys.prefix}) for word in ("--ro-bind", path, path)]
+    mounts += ["--bind", str(workspace), str(workspace), "--remount-ro", "/dev", "--remount-ro", "/"]
+    isolation = ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
+    return [shutil.which("bwrap") or "bwrap", *isolation, *mounts, "--chdir", str(workspace), *limited]

@@ -1,0 +1,54 @@
+"""Find, fingerprint and call the user's own code."""
+
+import json
+import os
+import shutil
+import sys
+import threading
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from tec_evolve.core.errors import BadInput
+from tec_evolve.core.record import digest, hash_bytes
+from tec_evolve.host.files import read_file
+from tec_evolve.host.process import Finished, run
+
+CHILD = Path(__file__).with_name("child.py")
+
+
+def files_named(words: Iterable[str], lab: Path) -> dict[str, Path]:
+    """The words of a command that are files of the lab's owner. An interpreter given by its full path is not."""
+    scripts = (word for index, word in enumerate(words) if index or not Path(word).is_absolute())
+    return {word: lab / word for word in scripts if os.path.isfile(lab / word)}  # noqa: PTH113 (long words are fine)
+
+
+def module_file(reference: str, lab: Path) -> list[Path]:
+    """The file behind `module:object`, when it lies in the lab."""
+    module, colon, name = reference.partition(":")
+    if not (module and colon and name):
+        raise BadInput(f"{reference!r} does not name Python code.", "Write it as module:object.")
+    base = lab / module.replace(".", "/")
+    return [path for path in (base.with_suffix(".py"), base / "__init__.py") if path.is_file()]
+
+
+def fingerprint(paths: Iterable[Path]) -> str:
+    hashes = sorted(hash_bytes(read_file(path)) for path in set(paths))
+    return digest(hashes) if hashes else ""
+
+
+def call(
+    request: Mapping[str, Any],
+    folder: Path,
+    seconds: float,
+    cancelled: threading.Event,
+    env: Mapping[str, str] | None = None,
+) -> tuple[Finished, dict[str, Any]]:
+    """Have `child.py` serve one request in a process of its own. The reply holds `result` or `raised`, or is empty."""
+    finished = run([sys.executable, "-P", "-B", str(CHILD)], folder, seconds, cancelled, json.dumps(request), env)
+    return finished, json.loads(finished.stdout) if finished.status == 0 and finished.stdout else {}
+
+
+def with_our_python(command: list[str]) -> list[str]:
+    """Many machines have `python3` and no `python`; there, it means the one that runs tec."""
+    return [sys.executable, *command[1:]] if command[0] == "python" and not shutil.which("python") else command
