@@ -1,0 +1,1 @@
+"""The git store, its ledger, and the working copies of capacities."""

@@ -1,0 +1,171 @@
+"""The registry: versions as commits, and one branch of events that alone decides what is live."""
+
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from tec_evolve.core import events as ev
+from tec_evolve.core.capacity import Capacity
+from tec_evolve.core.errors import BadInput, Damaged, Refused, Unfinished
+from tec_evolve.core.record import hash_bytes
+from tec_evolve.core.wording import excerpt, listing
+from tec_evolve.host.secrets import redact, secrets
+from tec_evolve.registry import rules
+from tec_evolve.registry.identity import Identity, identity_in
+from tec_evolve.registry.state import CapacityState, State, Version, event_path
+from tec_evolve.registry.store import Store
+
+BRANCH = "ledger"
+LEDGER = f"refs/heads/{BRANCH}"
+LOCK_SECONDS = 120
+
+
+def event_id_of(data: bytes) -> str:
+    return hash_bytes(data)[:20]
+
+
+class Registry:
+    """Reads one consistent snapshot, until `locked` or `record` moves it to the newest."""
+
+    def __init__(self, path: Path, lab: Path) -> None:
+        self.store = Store(path)
+        self._lab = lab
+        self._lock = FileLock(path / "tec.lock", timeout=LOCK_SECONDS)
+        self.refresh()
+
+    @classmethod
+    def create(cls, path: Path, lab: Path, lab_id: str) -> None:
+        Store(path).create(BRANCH)
+        registry = cls(path, lab)
+        registry.record(ev.LabCreated(lab=lab_id))
+        registry.close()
+
+    def close(self) -> None:
+        self.store.close()
+
+    def refresh(self) -> None:
+        self.head = self.store.resolve(LEDGER)
+        self._tree = self.store.commit_header(self.head)[0] if self.head else None
+        self.state = State(self._read)
+
+    def _read(self, path: str) -> bytes | None:
+        blob = self.store.find(self._tree, path)
+        return self.store.read(blob) if blob else None
+
+    @cached_property
+    def identity(self) -> Identity:
+        return identity_in(self._lab)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other commands from writing. The system frees the lock of a process that dies."""
+        try:
+            self._lock.acquire()
+        except Timeout:
+            raise Unfinished("Another command is writing to the registry.", "Run this one again after it.") from None
+        try:
+            self.refresh()
+            yield
+        finally:
+            self._lock.release()
+
+    def record(self, event: ev.Event) -> str:
+        """One compare-and-swap of the ledger is the whole transaction."""
+        with self.locked():
+            event = event.but(number=self.state.lab.events + 1, by=str(self.identity))
+            data = redact(event.model_dump_json()).encode() + b"\n"
+            event_id, after = event_id_of(data), State(self._read)
+            rules.apply(after, event, event_id)
+            files = {path: record.model_dump_json(indent=1).encode() + b"\n" for path, record in after.written.items()}
+            tree = self.store.write_tree(files | {event_path(event_id): data}, self._tree)
+            # As a second parent, a version travels with the ledger to every clone.
+            added = [event.version] if isinstance(event, ev.Baseline | ev.Proposed) else []
+            parents = [*filter(None, [self.head]), *added]
+            commit = self.store.write_commit(tree, parents, _message(event, after), self.identity)
+            self.store.move(LEDGER, commit, self.head or "")
+            self.refresh()
+            if isinstance(event, ev.Baseline | ev.Proposed):
+                with suppress(Unfinished):  # The event stands, and `verify` rebuilds tags.
+                    self.tag(self.state.version(event.capacity, event.version))
+        return event_id
+
+    def tag(self, version: Version) -> None:
+        self.store.move(f"refs/tags/{version.capacity}/{version.label}", version.id)
+
+    def commit_files(self, name: str, capacity: Capacity, parent: Version | None, reason: str) -> str:
+        """A commit that counts for nothing until an event names it."""
+        for variable, key in secrets().items():
+            if holding := [path for path, data in capacity.files.items() if key.encode() in data]:
+                raise Refused(f"{holding[0]} holds the value of {variable}.", "Take it out: keys are never stored.")
+        message = f"{name}: {redact(reason)}\n\nProposal: {uuid.uuid4()}\n"
+        tree = self.store.write_tree(capacity.files)
+        return self.store.write_commit(tree, [parent.id] if parent else [], message, self.identity)
+
+    def capacity(self, name: str) -> CapacityState:
+        known = self.state.lab.capacities
+        if name not in known:
+            remedy = f"There is: {listing(known)}." if known else "Create one with `tec new`."
+            raise BadInput(f"There is no capacity named {name!r}.", remedy)
+        return self.state.need(CapacityState, name)
+
+    def live(self, name: str) -> Version:
+        return self.state.version(name, self.capacity(name).live)
+
+    def find(self, reference: str) -> Version:
+        """NAME is the live version; NAME@v3 and NAME@<commit id> are that one."""
+        name, at, wanted = reference.partition("@")
+        commits, wanted = self.capacity(name).versions, wanted.lower()
+        if not at:
+            return self.live(name)
+        if re.fullmatch(r"v[1-9][0-9]{0,8}", wanted):
+            matches = commits[int(wanted[1:]) - 1 :][:1]
+        else:
+            matches = [commit for commit in commits if len(wanted) >= 4 and commit.startswith(wanted)]
+        if len(matches) != 1:
+            raise BadInput(f"{name} has no version {wanted!r}.", f"Its latest is v{len(commits)}; see `tec log {name}`.")
+        return self.state.version(name, matches[0])
+
+    def versions(self, name: str) -> list[Version]:
+        return [self.state.version(name, commit) for commit in self.capacity(name).versions]
+
+    def parent(self, version: Version) -> Version | None:
+        return self.state.version(version.capacity, version.parent) if version.parent else None
+
+    def lineage(self, version: Version | None) -> Iterator[Version]:
+        """The version, then its ancestors."""
+        while version:
+            yield version
+            version = self.parent(version)
+
+    def load(self, version: Version) -> Capacity:
+        capacity = Capacity(self.store.files(self.store.commit_header(version.id)[0]))
+        if capacity.digest != version.digest:
+            raise Damaged(f"The files of {version} do not have the digest in the ledger.", "Run `tec verify`.")
+        return capacity
+
+    def events(self, version: Version) -> list[ev.Event]:
+        return [self.state.event(event_id) for event_id in version.events]
+
+    def origin(self, version: Version) -> ev.Baseline | ev.Proposed:
+        if version.parent:
+            return self.state.event_as(ev.Proposed, version.events[0])
+        return self.state.event_as(ev.Baseline, version.events[0])
+
+    def gated(self, version: Version) -> ev.Gated | None:
+        return self.state.event_as(ev.Gated, version.verdict) if version.verdict else None
+
+
+def _message(event: ev.Event, state: State) -> str:
+    subject: str = event.kind
+    if isinstance(event, ev.VersionEvent):
+        subject = f"{state.version(event.capacity, event.version)} {subject}"
+    if isinstance(event, ev.Gated):
+        subject += f": {event.verdict.verdict}"
+    if isinstance(event, ev.SuiteChanged):
+        subject += f": {event.action} {event.suite}"
+    return f"{subject}\n\n{excerpt(redact(event.reason), 500)}".strip() + "\n"

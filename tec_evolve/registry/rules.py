@@ -1,0 +1,228 @@
+"""How each event changes the state, and when it may not.
+
+Recording and `verify` both go through `apply`, so there is one place that decides what can go live.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from tec_evolve.core import events as ev
+from tec_evolve.core.errors import Refused
+from tec_evolve.core.verdict import Verdict, outcome_of
+from tec_evolve.registry.state import (
+    CapacityState,
+    Members,
+    State,
+    SuiteState,
+    Tries,
+    Try,
+    Version,
+    VersionStatus,
+    Wear,
+)
+
+STATUS_AFTER: dict[str, VersionStatus] = {
+    "pass": "passed",
+    "fail": "failed",
+    "inconclusive": "inconclusive",
+    "error": "error",
+}
+
+
+def apply(state: State, event: ev.Event, event_id: str) -> None:
+    state.put(state.lab.but(events=state.lab.events + 1))
+    match event:
+        case ev.LabCreated():
+            state.put(state.lab.but(id=event.lab))
+        case ev.SuiteChanged():
+            _change_suite(state, event, event_id)
+        case ev.SuitesAttached():
+            state.put(state.need(CapacityState, event.capacity).but(suites=event.suites), event.capacity)
+        case ev.ModelChanged():
+            state.put(state.lab.but(models=state.lab.models | {event.model: event.answered_by}))
+        case ev.Baseline() | ev.Proposed():
+            _add_version(state, event, event_id)
+        case _:
+            version = state.version(event.capacity, event.version)
+            _save(state, _decide(state, version.but(events=[*version.events, event_id]), event, event_id))
+
+
+def _decide(
+    state: State, version: Version, event: ev.TryBegun | ev.Gated | ev.Approved | ev.Rejected | ev.RolledBack, id_: str
+) -> Version:
+    match event:
+        case ev.TryBegun():
+            require_candidate(state, version)
+            _begin_try(state, event, id_)
+            # An earlier pass must not outlive a later try that was abandoned.
+            return version.but(status="candidate", verdict=None, goal=event.plan.goal)
+        case ev.Gated():
+            return _judge(state, version, event, id_)
+        case ev.Approved():
+            require_pass(state, version, event.policy)
+            if event.by_policy and version.goal == "required":
+                raise Refused("A required change needs a person's approval.")
+            return _go_live(state, version, "superseded")
+        case ev.Rejected():
+            _require_undecided(version)
+            return version.but(status="rejected")
+        case ev.RolledBack():
+            if not version.was_live:
+                raise Refused(f"{version} was never live, so it is no rollback.", f"Run `tec gate {version}`.")
+            if version.status == "live":
+                raise Refused(f"{version} is live already.")
+            return _go_live(state, version, "rolled back")
+
+
+def _save(state: State, version: Version) -> None:
+    state.put(version, version.capacity, version.id)
+    capacity = state.need(CapacityState, version.capacity)
+    pending = [commit for commit in capacity.pending if commit != version.id]
+    if version.status in ("candidate", "passed", "inconclusive", "error"):
+        pending.append(version.id)
+    if pending != capacity.pending:
+        state.put(capacity.but(pending=pending), capacity.name)
+
+
+def _add_version(state: State, event: ev.Baseline | ev.Proposed, event_id: str) -> None:
+    name, first = event.capacity, isinstance(event, ev.Baseline)
+    if isinstance(event, ev.Baseline):
+        require_unused(state, name)
+        state.put(state.lab.but(capacities=[*state.lab.capacities, name]))
+        capacity, parent = CapacityState(name=name, suites=event.suites, live=event.version, versions=[]), None
+    else:
+        capacity, parent = state.need(CapacityState, name), event.parent
+        if not state.version(name, parent).was_live or event.version in capacity.versions:
+            raise Refused("A candidate must be new, and its parent a version that went live.")
+    state.put(capacity.but(versions=[*capacity.versions, event.version]), name)
+    version = Version(
+        capacity=name,
+        id=event.version,
+        label=f"v{len(capacity.versions) + 1}",
+        parent=parent,
+        digest=event.digest,
+        status="live" if first else "candidate",
+        was_live=first,
+        events=[event_id],
+    )
+    _save(state, version)
+
+
+def _change_suite(state: State, event: ev.SuiteChanged, event_id: str) -> None:
+    name = event.suite
+    old = state.get(SuiteState, name) or SuiteState()
+    basis = old.basis if event.action in ("amend", "drop") else event.digest
+    state.put(SuiteState(digest=event.digest, basis=basis, events=[*old.events, event_id]), name)
+    splits = (state.get(Members, name) or Members()).splits | event.placed
+    state.put(Members(splits={task: split for task, split in splits.items() if split}), name)
+    others = [suite for suite in state.lab.suites if suite != name]
+    state.put(state.lab.but(suites=others if event.action == "remove" else sorted([*others, name])))
+
+
+def next_try_number(state: State, parent_digest: str, heldout_keys: Iterable[str]) -> int:
+    """Tries against one parent share a budget, unless they read no task of today's held-out set."""
+    earlier = sorted(state.tries(parent_digest), key=lambda entry: -entry.number)
+    keys = set(heldout_keys) if earlier else set()
+    for entry in earlier:
+        plan = state.event_as(ev.TryBegun, entry.begun).plan
+        if any(task.key in keys for task in (*plan.tasks, *plan.rest)):
+            return entry.number + 1
+    return 1
+
+
+def _begin_try(state: State, event: ev.TryBegun, event_id: str) -> None:
+    plan, parent = event.plan, event.plan.bound.parent
+    drawn = [*plan.tasks, *plan.rest]
+    if plan.number < next_try_number(state, parent, (task.key for task in drawn)):
+        raise Refused(f"Try {plan.number} against this parent is spent.", "Run the command again.")
+    state.put(Tries(tries=[*state.tries(parent), Try(number=plan.number, draw=plan.draw, begun=event_id)]), parent)
+    uses = Counter((state.get(Wear, plan.suite) or Wear()).uses) + Counter(task.id for task in drawn)
+    state.put(Wear(uses=uses), plan.suite)
+
+
+def _judge(state: State, version: Version, event: ev.Gated, event_id: str) -> Version:
+    verdict, parent = event.verdict, state.version(version.capacity, version.parent or version.id)
+    bound = verdict.bound
+    if (bound.candidate, bound.parent) != (version.digest, parent.digest):
+        raise Refused(f"The verdict is not about {version} and its parent.")
+    if verdict.verdict != outcome_of(verdict.checks.values()):
+        raise Refused(f"The verdict on {version} does not follow from its checks.")
+    if event.case:
+        tries = state.tries(parent.digest)
+        if not any(entry.draw == event.case.plan.draw for entry in tries):
+            raise Refused(f"The verdict on {version} has no try behind it.")
+        marked = [entry.but(verdict=event_id) if entry.draw == event.case.plan.draw else entry for entry in tries]
+        state.put(Tries(tries=marked), parent.digest)
+    elif verdict.verdict == "pass":
+        raise Refused(f"The pass of {version} has no scores behind it.")
+    if not verdict.replayed:
+        retired: dict[str, list[str]] = {model: [] for model in verdict.retired_models}
+        state.put(state.lab.but(models=state.lab.models | verdict.models | retired))
+    if version.was_live or version.status == "rejected":
+        return version  # Decided while the gate ran: the scores are kept, and the decision stands.
+    return version.but(status=STATUS_AFTER[verdict.verdict], verdict=event_id, goal=verdict.goal)
+
+
+def _go_live(state: State, version: Version, replaced_status: VersionStatus) -> Version:
+    capacity = state.need(CapacityState, version.capacity)
+    _save(state, state.version(capacity.name, capacity.live).but(status=replaced_status))
+    state.put(capacity.but(live=version.id), capacity.name)
+    return version.but(status="live", was_live=True)
+
+
+def require_unused(state: State, name: str) -> None:
+    if name.casefold() in map(str.casefold, state.lab.capacities):
+        raise Refused(f"A capacity named {name} exists.", f"Edit registry/{name}/ and run `tec propose {name}`.")
+
+
+def _require_undecided(version: Version) -> None:
+    if version.status == "live":
+        raise Refused(f"{version} is live already.", f"To undo that, run `tec rollback {version.capacity}`.")
+    if version.was_live:
+        back = f"tec rollback {version.capacity} --to {version.label}"
+        raise Refused(f"{version} was live before.", f"To return to it, run `{back}`.")
+    if version.status == "rejected":
+        raise Refused(f"{version} was rejected.", "Propose the change again to reopen it.")
+
+
+def require_candidate(state: State, version: Version) -> None:
+    _require_undecided(version)
+    live = state.version(version.capacity, state.need(CapacityState, version.capacity).live)
+    if version.parent != live.id:
+        raise Refused(
+            f"The parent of {version} is not the live version, {live.label}.",
+            f"Run `tec rebase {version}`, and gate the result.",
+        )
+
+
+def require_pass(state: State, version: Version, policy: str) -> None:
+    require_candidate(state, version)
+    gate = f"Run `tec gate {version}{'' if version.goal in (None, 'better') else f' --goal {version.goal}'}`."
+    if not version.verdict:
+        raise Refused(f"{version} has no verdict.", gate)
+    verdict = state.event_as(ev.Gated, version.verdict).verdict
+    if verdict.verdict != "pass":
+        stopped = ", ".join(name for name, check in verdict.checks.items() if check.status == verdict.verdict)
+        raise Refused(f"{version} did not pass the gate ({stopped}: {verdict.verdict}).", f"See `tec why {version}`.")
+    if moved := what_moved(state, verdict, policy):
+        raise Refused(f"The verdict on {version} is void: {moved}.", gate)
+
+
+def what_moved(state: State, verdict: Verdict, policy: str) -> str | None:
+    suites = state.need(CapacityState, verdict.capacity).suites
+    if list(verdict.bound.suites) != suites:
+        return "the capacity's suites changed after it"
+    for name in suites:
+        if state.need(SuiteState, name).digest != verdict.bound.suites[name]:
+            return f"the suite {name} changed after it"
+    if verdict.bound.policy != policy:
+        return "the policy in tec.yaml changed after it"
+    if stale := stale_models(state, verdict.models):
+        return f"the model behind {stale[0]} changed after it"
+    return None
+
+
+def stale_models(state: State, answered: dict[str, list[str]]) -> list[str]:
+    """The names under which another model answers today, or none does."""
+    today = state.lab.models
+    return [name for name, then in answered.items() if name in today and not set(then) & set(today[name])]

@@ -1,0 +1,153 @@
+"""The snapshot that every ledger commit holds, as small files, so that reading one thing costs the same at any age."""
+
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
+
+from pydantic import Field, TypeAdapter
+
+from tec_evolve.core.errors import Damaged
+from tec_evolve.core.events import Event
+from tec_evolve.core.parsing import check_format, parse_json
+from tec_evolve.core.record import FORMAT, Record
+from tec_evolve.core.task import Split
+from tec_evolve.core.verdict import Goal
+
+VersionStatus = Literal[
+    "candidate", "passed", "failed", "inconclusive", "error", "rejected", "live", "superseded", "rolled back"
+]
+Kind = TypeVar("Kind")
+Stored = TypeVar("Stored", bound=Record)
+EVENT: TypeAdapter[Event] = TypeAdapter(Event)
+
+
+class LabState(Record):
+    format: int = FORMAT
+    id: str = ""
+    events: int = 0
+    capacities: list[str] = Field(default_factory=list)
+    suites: list[str] = Field(default_factory=list)
+    models: dict[str, list[str]] = Field(default_factory=dict, description="Who last answered; empty if retired")
+
+
+class CapacityState(Record):
+    name: str
+    suites: list[str] = Field(description="The gain is tested on the first; all are checked for regressions")
+    live: str
+    versions: list[str] = Field(description="Commit ids; vN is the Nth")
+    pending: list[str] = Field(default_factory=list, description="Undecided candidates that have not failed")
+
+
+class Version(Record):
+    capacity: str
+    id: str
+    label: str
+    parent: str | None
+    digest: str
+    status: VersionStatus
+    was_live: bool = False
+    goal: Goal | None = None
+    verdict: str | None = Field(None, description="The latest gated event")
+    events: list[str]
+
+    def __str__(self) -> str:
+        return f"{self.capacity}@{self.label}"
+
+
+class SuiteState(Record):
+    digest: str = ""
+    basis: str = ""
+    events: list[str] = Field(default_factory=list)
+
+
+class Members(Record):
+    splits: dict[str, Split] = Field(default_factory=dict)
+
+
+class Wear(Record):
+    uses: dict[str, int] = Field(default_factory=dict)
+
+
+class Try(Record):
+    number: int
+    draw: str
+    begun: str
+    verdict: str | None = None
+
+
+class Tries(Record):
+    tries: list[Try] = Field(default_factory=list)
+
+
+class State:
+    """Reads through `source`, and keeps what is put in `written` until the registry commits it."""
+
+    def __init__(self, source: Callable[[str], bytes | None]) -> None:
+        self._source = source
+        self.written: dict[str, Record] = {}
+
+    def get(self, kind: type[Stored], *key: str) -> Stored | None:
+        path = path_of(kind, *key)
+        written = self.written.get(path)
+        if isinstance(written, kind):
+            return written
+        data = self._source(path)
+        return None if data is None else parse_stored(kind.model_validate_json, data, path)
+
+    def need(self, kind: type[Stored], *key: str) -> Stored:
+        found = self.get(kind, *key)
+        if found is None:
+            raise Damaged(f"The ledger lacks {path_of(kind, *key)}.", "Run `tec verify`.")
+        return found
+
+    def put(self, record: Record, *key: str) -> None:
+        self.written[path_of(type(record), *key)] = record
+
+    @property
+    def lab(self) -> LabState:
+        return self.get(LabState) or LabState()
+
+    def version(self, capacity: str, commit: str) -> Version:
+        return self.need(Version, capacity, commit)
+
+    def tries(self, parent_digest: str) -> list[Try]:
+        return (self.get(Tries, parent_digest) or Tries()).tries
+
+    def event(self, event_id: str) -> Event:
+        path = event_path(event_id)
+        return parse_stored(EVENT.validate_json, self._source(path) or b"", path)
+
+    def event_as(self, kind: type[Kind], event_id: str | None) -> Kind:
+        event = self.event(event_id or "")
+        if not isinstance(event, kind):
+            raise Damaged(f"Event {event_id} is not of the kind that the ledger says.", "Run `tec verify`.")
+        return event
+
+
+PATHS: dict[type[Record], str] = {
+    LabState: "lab.json",
+    CapacityState: "capacities/{}/state.json",
+    Version: "capacities/{}/versions/{}.json",
+    SuiteState: "suites/{}/state.json",
+    Members: "suites/{}/members.json",
+    Wear: "suites/{}/wear.json",
+    Tries: "tries/{}.json",
+}
+
+
+def path_of(kind: type[Record], *key: str) -> str:
+    return PATHS[kind].format(*key)
+
+
+def event_path(event_id: str) -> str:
+    return f"events/{event_id[:2]}/{event_id}.json"
+
+
+def parse_stored(parse: Callable[[bytes], Kind], data: bytes, path: str) -> Kind:
+    try:
+        parsed: Any = parse(data)
+    except ValueError:
+        if b'"format"' in data:
+            check_format(parse_json(data.decode(errors="replace"), "The registry"), "The registry")
+        raise Damaged(f"The ledger's {path} cannot be read.", "Run `tec verify`.") from None
+    check_format({"format": getattr(parsed, "format", FORMAT)}, "The registry")
+    return parsed  # type: ignore[no-any-return]
