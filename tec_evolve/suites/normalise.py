@@ -1,0 +1,38 @@
+"""When two inputs are the same task: they differ only in case, spacing or punctuation."""
+
+import unicodedata
+
+import regex
+
+from tec_evolve.core.record import hash_bytes
+from tec_evolve.core.task import View
+
+# Suites store this number. Raise it when `tokens` changes; stored splits and groups stay as they are.
+NORMALISER = 1
+
+# Signs that carry meaning stay: 2+3 is not 2-3, 1.5 is not 15, and brackets change a formula.
+SIGNS = r"[\p{Sm}\p{Sc}\p{So}()\[\]{}*/%^&]|-(?=\s*[\d(])|(?<=\d\s?)-(?!\p{L})|(?<=\b\p{L} )-(?= \p{L}\b)|!(?==)"
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
+TOKEN = regex.compile(rf"\d+(?:[.,:]\d+)*|{UNSPACED}|[[\p{{L}}\p{{M}}]--{UNSPACED}]+|{SIGNS}", regex.V1)
+APOSTROPHES = str.maketrans("", "", "'’`´")
+LOGIC = frozenset({"no", "not", "never", "without", "and", "or", "true", "false"})
+NEGATIONS = regex.compile(r"(?:ca|do|does|did|is|was|are|were|has|have|had|wo|would|could|should)nt|cannot")
+
+
+def tokens(text: str) -> list[str]:
+    return list(TOKEN.findall(unicodedata.normalize("NFKC", text.translate(APOSTROPHES)).casefold()))
+
+
+def squash(words: list[str]) -> str:
+    """Spacing is gone, so "top up" is "topup"; only numbers stay apart."""
+    return "".join(f" {word}" if word[0].isdigit() else word for word in words)
+
+
+def key_of(view: View) -> str:
+    return hash_bytes((squash(tokens(view.text)) or view.text).encode())[:16]
+
+
+def exact_parts(words: list[str]) -> tuple[str, ...]:
+    """The numbers, signs and words of logic: change one, and the task asks something else."""
+    plain = ("not" if NEGATIONS.fullmatch(word) else word for word in words)
+    return tuple(word for word in plain if word in LOGIC or not word[0].isalpha())

@@ -1,0 +1,58 @@
+"""Read task files as people really save them. Reading runs none of a file's code."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tec_evolve.core.errors import BadInput
+from tec_evolve.core.record import digest
+from tec_evolve.core.task import Split, Task
+from tec_evolve.core.wording import count, listing
+from tec_evolve.suites.reading.columns import Columns, assign_roles
+from tec_evolve.suites.reading.formats import read_rows
+from tec_evolve.suites.reading.rows import ReadOptions
+from tec_evolve.suites.reading.tasks import task_from
+
+__all__ = ["ReadOptions", "Reading", "read_tasks"]
+
+
+@dataclass
+class Reading:
+    tasks: list[Task] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def read_tasks(source: str | Path, options: ReadOptions, split: Split | None = None) -> Reading:
+    rows = read_rows(source, options)
+    if not rows:
+        raise BadInput(f"{source} holds no tasks.")
+    columns = assign_roles(list(dict.fromkeys(name for row in rows for name in row.cells)), options, source)
+    reading, unsupported = Reading(), list[str]()
+    for row in rows:
+        task = task_from(row, columns, options, unsupported)
+        if task:
+            task.id = digest(task.view.but(input_name="input"), task.answers, task.verifier)[:12]
+            task.split = "train" if columns.is_log else split or task.split
+            reading.tasks.append(task)
+    if unsupported and not options.skip_unsupported:
+        raise BadInput(
+            f"{source} has {count(len(unsupported), 'assertion')} that tec cannot honour: {listing(unsupported, 10)}.",
+            "Use a `command` or `custom` verifier for those, or pass --skip-unsupported to import the rest.",
+        )
+    if not reading.tasks:
+        raise BadInput(f"No row of {source} has {'a correction' if columns.is_log else 'anything to check'}.")
+    reading.notes = _notes(Path(source).name, columns, len(rows) - len(reading.tasks), unsupported)
+    return reading
+
+
+def _notes(name: str, columns: Columns, left_out: int, unsupported: list[str]) -> list[str]:
+    read = f"{name}: input from {', '.join(filter(None, [columns.main, *columns.named]))}"
+    notes = [f"{read}; expected answer from {columns.expected}." if columns.expected else f"{read}."]
+    if columns.other:
+        notes.append(f"Kept, but not shown to the agent: {listing(columns.other, 10)}. Name one with --input to show it.")
+    if columns.is_log:
+        notes.append("These are logged runs that people have seen, so they go to train.")
+    if left_out:
+        notes.append(f"Left out {count(left_out, 'row')} with {'no correction' if columns.is_log else 'no check left'}.")
+    if unsupported:
+        notes.append(f"Skipped, because tec cannot honour them: {listing(unsupported, 50)}.")
+    return notes

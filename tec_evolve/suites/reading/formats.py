@@ -1,0 +1,156 @@
+"""Each file format, read into rows."""
+
+import gzip
+import io
+import json
+import re
+import zlib
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from tec_evolve.core.errors import BadInput
+from tec_evolve.core.parsing import SafeLoader, check_nesting, parse_yaml, too_deep
+from tec_evolve.core.record import canonical
+from tec_evolve.host.files import read_file
+from tec_evolve.suites.reading import promptfoo, traces
+from tec_evolve.suites.reading import rows as limits
+from tec_evolve.suites.reading.rows import ReadOptions, Row
+from tec_evolve.suites.reading.tables import delimited_rows, excel_rows
+
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".yaml", ".yml")
+SUFFIXES = (*TEXT_SUFFIXES, ".xlsx", ".xlsm", ".parquet")
+LISTS = ("tests", "tasks", "examples", "samples", "cases", "data", "rows", "records", "items")
+BETWEEN_VALUES = re.compile(r"[\s,\ufeff]*")
+
+
+class AsTyped(SafeLoader):  # type: ignore[misc]
+    """`Yes`, `007` and `12:30` are answers as typed, not a truth value, an octal and a number of minutes."""
+
+
+def _as_typed(loader: Any, node: yaml.ScalarNode) -> Any:
+    is_json = re.fullmatch(r"true|false|-?(0|[1-9]\d{0,17})(\.\d*[1-9])?", node.value)
+    return json.loads(node.value) if is_json else node.value
+
+
+for tag in ("bool", "int", "float", "timestamp", "value"):
+    AsTyped.add_constructor(f"tag:yaml.org,2002:{tag}", _as_typed)
+
+
+def read_rows(source: str | Path, options: ReadOptions) -> list[Row]:
+    path = Path(source)
+    found = traces.fetch(str(source)) if str(source).startswith(traces.SCHEME) else _rows(path, options)
+    rows = list(islice(found, limits.MAX_ROWS + 1))
+    if len(rows) > limits.MAX_ROWS:
+        raise limits.too_many_rows(path)
+    return rows
+
+
+def _rows(path: Path, options: ReadOptions) -> Iterator[Row]:
+    data, suffix = read_file(path, limits.MAX_FILE_BYTES), path.suffix.lower()
+    if suffix == ".gz":
+        data, suffix = _unpack(data, path), Path(path.stem).suffix.lower()
+    if suffix not in SUFFIXES:
+        raise BadInput(f"{path} is not a kind of task file that tec reads.", f"Save it as: {' '.join(SUFFIXES)}.")
+    if suffix not in TEXT_SUFFIXES:
+        return _parquet_rows(data, path) if suffix == ".parquet" else excel_rows(data, path, options)
+    text = _decode(data, path, options.encoding)
+    if suffix in (".yaml", ".yml"):
+        return _records(((None, document) for document in parse_yaml(text, path, AsTyped)), path)
+    if "json" in suffix:
+        return _records(_json_values(text, path), path)
+    return delimited_rows(text, path, options, tabs_first=suffix != ".csv")
+
+
+def _unpack(data: bytes, path: Path) -> bytes:
+    try:
+        unpacked = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limits.MAX_UNPACKED_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise BadInput(f"{path} is not a whole gzip file ({error}).") from None
+    if len(unpacked) > limits.MAX_UNPACKED_BYTES:
+        raise limits.unpacks_too_far(path)
+    return unpacked
+
+
+def _decode(data: bytes, path: Path, encoding: str | None) -> str:
+    try:
+        return data.decode(encoding or json.detect_encoding(data))
+    except LookupError:
+        raise BadInput(f"There is no encoding named {encoding!r}.") from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise BadInput(
+            f"{path.name}, line {line} is not {error.encoding} text.",
+            "Save the file as UTF-8, or name its encoding: --encoding cp1252.",
+        ) from None
+
+
+def _json_values(text: str, path: Path) -> Iterator[tuple[int | None, Any]]:
+    """One value or many, however they are spread over lines; so JSON and JSONL may go by either name."""
+    decoder, position, line = json.JSONDecoder(strict=False), 0, 1
+    while (start := BETWEEN_VALUES.match(text, position).end()) < len(text):  # type: ignore[union-attr]
+        line += text.count("\n", position, start)
+        try:
+            value, position = decoder.raw_decode(text, start)
+        except RecursionError:
+            raise too_deep(f"{path.name}, line {line}") from None
+        except ValueError as error:
+            raise BadInput(f"{path} is not valid JSON: {error}.") from None
+        check_nesting(value, f"{path.name}, line {line}")
+        yield line, value
+        line += text.count("\n", start, position)
+
+
+def _records(values: Iterator[tuple[int | None, Any]], path: Path) -> Iterator[Row]:
+    number = 0
+    for line, value in values:
+        listed = _listed(value, path)
+        for record in [value] if listed is None else listed:
+            number += 1
+            place = f"line {line}" if line and listed is None else f"task {number}"
+            if record is not None and not isinstance(record, dict):
+                raise BadInput(f"{path.name}, {place} is not a task.", "Give each task keys such as input and expected.")
+            if record:
+                yield Row(path, place, traces.flatten({str(key): cell for key, cell in record.items()}))
+
+
+def _listed(value: Any, path: Path) -> list[Any] | None:
+    """The tasks in a value that is a list of them, or wraps one. None for a single task."""
+    if isinstance(value, list):
+        return value
+    if not isinstance(value, dict) or promptfoo.is_task(value):
+        return None
+    if promptfoo.is_config(value):
+        return promptfoo.tests_of(value, path)
+    lists = {key: item for key, item in value.items() if isinstance(item, list) and item and isinstance(item[0], dict)}
+    usual = [key for key in lists if str(key).lower() in LISTS]
+    if len(usual) > 1 or (len(lists) > 1 and not usual):
+        raise BadInput(f"{path} holds several lists: {', '.join(map(str, lists))}.", "Save the tasks on their own.")
+    return next((lists[key] for key in usual or lists), None)
+
+
+def _parquet_rows(data: bytes, path: Path) -> Iterator[Row]:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        file = pyarrow.parquet.ParquetFile(io.BytesIO(data))
+        if file.metadata.num_rows > limits.MAX_ROWS:
+            raise limits.too_many_rows(path)
+        stated = sum(file.metadata.row_group(index).total_byte_size for index in range(file.num_row_groups))
+        if stated > limits.MAX_UNPACKED_BYTES:
+            raise limits.unpacks_too_far(path)
+        size = number = 0
+        # Small batches: a dictionary-encoded column unpacks to far more than its metadata says.
+        for batch in file.iter_batches(64):
+            size += batch.nbytes
+            if size > limits.MAX_UNPACKED_BYTES:
+                raise limits.unpacks_too_far(path)
+            for record in batch.to_pylist():
+                number += 1
+                yield Row(path, f"row {number}", json.loads(canonical(record)))
+    except (pyarrow.ArrowException, OSError) as error:
+        raise BadInput(f"{path} is not a readable Parquet file ({error}).") from None

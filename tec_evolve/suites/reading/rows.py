@@ -1,0 +1,45 @@
+"""What every format is read into, and the limits on reading."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tec_evolve.core.errors import BadInput
+
+MAX_FILE_BYTES = 200_000_000
+MAX_UNPACKED_BYTES = 200_000_000
+MAX_TASK_CHARS = 1_000_000
+MAX_ROWS = 500_000
+MAX_COLUMNS = 1_000
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    inputs: tuple[str, ...] = ()
+    expected: str | None = None
+    needs_expected: bool = True
+    sheet: str | None = None
+    encoding: str | None = None
+    skip_unsupported: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    file: Path
+    place: str
+    cells: dict[str, Any]
+
+    def __str__(self) -> str:
+        return f"{self.file.name}, {self.place}"
+
+
+def too_many_rows(path: Path) -> BadInput:
+    return BadInput(f"{path} has more than the limit of {MAX_ROWS:,} rows.", "Import a sample of it.")
+
+
+def unpacks_too_far(path: Path) -> BadInput:
+    return BadInput(f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES // 1_000_000} MB.")
+
+
+def too_large(where: object) -> BadInput:
+    return BadInput(f"{where}: the task is larger than the limit of {MAX_TASK_CHARS:,} characters.")

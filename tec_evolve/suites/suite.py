@@ -1,0 +1,84 @@
+"""A suite: its verifier and its tasks."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from pydantic import Field
+
+from tec_evolve.core.record import FORMAT, Record, digest, hash_bytes
+from tec_evolve.core.task import SPLITS, Split, Task
+from tec_evolve.core.verdict import TaskRef
+from tec_evolve.core.verifier import VerifierSpec
+from tec_evolve.suites.normalise import NORMALISER, key_of
+
+
+class SuiteFile(Record):
+    """suite.yaml. It is sealed with the tasks: change it with `tec suite amend`."""
+
+    format: int = FORMAT
+    normaliser: int = NORMALISER
+    verifier: VerifierSpec = Field(default_factory=VerifierSpec)
+    judge: str | None = Field(None, description="The model that judges every rubric that names none of its own")
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    spec: SuiteFile
+    tasks: list[Task]
+
+    def split(self, *splits: Split) -> list[Task]:
+        return [task for task in self.tasks if task.split in splits]
+
+    @cached_property
+    def by_id(self) -> dict[str, Task]:
+        return {task.id: task for task in self.tasks}
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        counts = Counter(task.split for task in self.tasks)
+        return {split: counts[split] for split in SPLITS}
+
+    @cached_property
+    def contents(self) -> dict[str, bytes]:
+        """One JSONL file per split that has tasks."""
+        lines: dict[str, list[str]] = defaultdict(list)
+        for task in self.tasks:
+            lines[f"{task.split}.jsonl"].append(task.model_dump_json(exclude_defaults=True, exclude={"split"}) + "\n")
+        return {name: "".join(rows).encode() for name, rows in lines.items()}
+
+    def verifier_of(self, task: Task) -> VerifierSpec:
+        return task.verifier or self.spec.verifier
+
+    @cached_property
+    def verifiers(self) -> list[VerifierSpec]:
+        """Every plain verifier that some task uses."""
+        specs = {id(spec): spec for spec in map(self.verifier_of, self.tasks)}
+        return [leaf for spec in specs.values() for leaf in spec.leaves()]
+
+    def reference(self, task: Task) -> TaskRef:
+        return TaskRef(
+            suite=self.name,
+            id=task.id,
+            key=key_of(task),
+            group=task.group,
+            split=task.split or "train",
+            tags=task.tags,
+            must_pass=task.must_pass,
+        )
+
+
+def seal_of(spec: SuiteFile, contents: dict[str, bytes]) -> str:
+    """Line ends do not count: git may convert them on checkout."""
+    return digest(spec, {name: hash_bytes(data.replace(b"\r\n", b"\n")) for name, data in contents.items()})
+
+
+def count_groups(tasks: Iterable[Task]) -> int:
+    return len({task.group for task in tasks})
+
+
+def sample(tasks: Sequence[Task], most: int | None) -> list[Task]:
+    """A fair sample, the same on every call, so that the journal can serve it again. Ids are hashes."""
+    return sorted(tasks, key=lambda task: task.id)[:most]

@@ -1,0 +1,84 @@
+"""verify: score a result, with feedback that a proposer can use."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from tec_evolve.core.attempt import Score, total
+from tec_evolve.core.errors import BadInput
+from tec_evolve.core.task import Task
+from tec_evolve.core.verifier import COMBINATIONS, VerifierSpec
+from tec_evolve.host import user_code
+from tec_evolve.suites.verifiers import code, rubric, text, values
+from tec_evolve.suites.verifiers.submission import Means, Submission
+
+__all__ = ["Means", "Submission", "check_task", "code_files", "needs_expected", "verify"]
+
+Verifier = Callable[[VerifierSpec, Submission], Score]
+"""Sees the task and the reply, never the version. It raises AttemptError when it cannot judge; that is not a zero."""
+
+VERIFIERS: dict[str, Verifier] = {
+    "exact": text.exact,
+    "contains": text.contains,
+    "regex": text.matches,
+    "f1": text.f1,
+    "number": values.number,
+    "choice": values.choice,
+    "json": values.json_value,
+    "rubric": rubric.judge,
+    "python": code.python,
+    "command": code.command,
+    "custom": code.custom,
+}
+
+
+def verify(spec: VerifierSpec, submission: Submission) -> Score:
+    score = (_combine if spec.kind in COMBINATIONS else VERIFIERS[spec.kind])(spec, submission)
+    if not spec.negate:
+        return score
+    wanted = " or ".join(submission.expected(spec))
+    feedback = f"The reply must not satisfy `{spec.kind}`: {wanted}" if score.value else ""
+    return score.but(value=1 - score.value, feedback=feedback)
+
+
+def _combine(spec: VerifierSpec, submission: Submission) -> Score:
+    scores = [verify(part, submission) for part in spec.of]
+    found, weights = [score.value for score in scores], [part.weight for part in spec.of]
+    weighted = sum(value * weight for value, weight in zip(found, weights, strict=True)) / sum(weights)
+    value = {"all": min(found), "any": max(found), "mean": min(1.0, weighted)}[spec.kind]
+    answers = [score.answer for score in scores if score.answer is not None]
+    return Score(
+        value=value,
+        feedback=" ".join(score.feedback for score in scores if score.feedback) if value < 1 else "",
+        answer="\n".join(answers) if len(answers) == len(scores) else None,
+        spend=total(score.spend for score in scores),
+    )
+
+
+def needs_expected(spec: VerifierSpec) -> bool:
+    return any(
+        leaf.value is None and leaf.json_schema is None and leaf.kind not in ("command", "custom")
+        for leaf in spec.leaves()
+    )
+
+
+def check_task(spec: VerifierSpec, task: Task, judge: str | None) -> None:
+    """Refuse on import what could only be an error in every run."""
+    if needs_expected(spec) and not task.answers:
+        raise BadInput(f"{task.source} has no expected answer for the {spec.kind} verifier.")
+    for leaf in spec.leaves():
+        expected = [leaf.value] if leaf.value is not None else task.answers
+        if leaf.kind == "rubric" and not (leaf.judge or judge):
+            raise BadInput(f"{task.source} is judged by a rubric, and there is no judge.", "Pin one with --judge MODEL.")
+        try:
+            text.check(leaf, expected)
+            values.check(leaf, expected, task)
+        except ValueError as error:
+            raise BadInput(f"{task.source}: {error}.", "Mend it, or choose another --verifier.") from None
+
+
+def code_files(specs: Iterable[VerifierSpec], lab: Path) -> list[Path]:
+    """The user's files that these verifiers run."""
+    commands = {tuple(spec.run) for spec in specs if spec.run}
+    functions = {spec.function for spec in specs if spec.function}
+    scripts = [path for words in commands for path in user_code.files_named(words, lab).values()]
+    return scripts + [path for function in functions for path in user_code.module_file(function, lab)]

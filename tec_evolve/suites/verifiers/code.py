@@ -1,0 +1,103 @@
+"""Verifiers that run code. What a model wrote runs in the sandbox; the user's own function runs as it is."""
+
+import json
+import re
+import secrets
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from tec_evolve.core.attempt import Score
+from tec_evolve.core.errors import AttemptError
+from tec_evolve.core.verifier import VerifierSpec
+from tec_evolve.host import process, sandbox, user_code
+from tec_evolve.host.files import read_file, scratch_folder
+from tec_evolve.host.process import Finished
+from tec_evolve.suites.verifiers.submission import Submission
+
+CANNOT_RUN = (126, 127)
+# The program comes on stdin, so that the reply's code finds no file with the tests in it.
+HARNESS = """\
+import json, sys
+def main(reply, tests, token):
+    scope = {"__name__": "solution"}
+    exec(compile(reply, "reply", "exec"), scope)
+    exec(compile(tests, "tests", "exec"), scope)
+    print("\\n" + token, file=sys.__stdout__)
+sys.path.insert(0, "")
+main(*json.load(sys.stdin))
+"""
+
+
+def python(spec: VerifierSpec, submission: Submission) -> Score:
+    """Run the reply's code, then the expected answer as its tests."""
+    program, tests = submission.unfenced, "\n".join(submission.expected(spec))
+    if entry := submission.task.metadata.get("entry_point"):
+        # HumanEval's shape: the input is the start of the program, and the tests define `check`.
+        program, tests = f"{submission.task.question}\n{program}", f"{tests}\ncheck({entry})"
+    try:
+        compile(tests, "tests", "exec")
+    except (SyntaxError, ValueError) as error:
+        raise AttemptError(f"The task's tests are not valid Python: {error}") from None
+    # Only a program that reaches its end prints the token, so `sys.exit(0)` passes nothing.
+    token = secrets.token_hex(8)
+    finished = _confined([sys.executable, "-IBc", HARNESS], json.dumps([program, tests, token]), {}, spec, submission)
+    passed = finished.status == 0 and token in finished.stdout
+    return Score(value=float(passed), feedback="" if passed else _why(finished, spec))
+
+
+def command(spec: VerifierSpec, submission: Submission) -> Score:
+    """The reply is on stdin and the task in task.json. Exit 0 passes; a last line of JSON may grade instead."""
+    named = user_code.files_named(spec.run, submission.means.lab)
+    scripts = {f".verifier/{path.name}": read_file(path) for path in named.values()}
+    words = [f".verifier/{named[word].name}" if word in named else word for word in spec.run]
+    task = submission.task.model_dump_json(include={"input", "inputs", "expected", "also_accepted", "metadata"})
+    finished = _confined(words, submission.reply, scripts | {"task.json": task.encode()}, spec, submission)
+    if finished.status in CANNOT_RUN:
+        raise AttemptError(f"The verifier could not run: {finished.complaint}")
+    with suppress(ValueError, IndexError, RecursionError):
+        grade = json.loads(finished.stdout.strip().splitlines()[-1])
+        if isinstance(grade, dict) and "score" in grade and not finished.stopped:
+            return _score_of(grade)
+    passed = finished.status == 0 and not finished.stopped
+    return Score(value=float(passed), feedback="" if passed else _why(finished, spec))
+
+
+def custom(spec: VerifierSpec, submission: Submission) -> Score:
+    """`function(task, reply)` returns a number from 0 to 1, or a mapping with `score` and `feedback`."""
+    module, _, function = (spec.function or "").partition(":")
+    means, arguments = submission.means, [submission.task.model_dump(mode="json"), submission.reply]
+    request = {"path": [str(means.lab)], "module": module, "function": function, "args": arguments}
+    finished, reply = user_code.call(request, means.lab, spec.seconds, means.cancelled)
+    if "result" not in reply:
+        raise AttemptError(f"The verifier {spec.function} failed: {reply.get('raised') or _why(finished, spec)}")
+    return _score_of(reply["result"] if isinstance(reply["result"], dict) else {"score": reply["result"]})
+
+
+def _score_of(grade: dict[str, Any]) -> Score:
+    try:
+        return Score(value=float(grade["score"]), feedback=str(grade.get("feedback", "")), answer=grade.get("answer"))
+    except (KeyError, TypeError, ValueError):
+        raise AttemptError(f"The verifier's score is not a number from 0 to 1: {grade.get('score')!r}") from None
+
+
+def _confined(
+    words: Sequence[str], stdin: str, files: Mapping[str, bytes], spec: VerifierSpec, submission: Submission
+) -> Finished:
+    means = submission.means
+    sandbox.require(means.allow_unsandboxed)
+    workspace = {name: text.encode() for name, text in (submission.task.files | submission.files).items()}
+    with scratch_folder(workspace | dict(files)) as folder:
+        confined = sandbox.confine(words, folder, means.lab, spec.memory_mb)
+        finished = process.run(confined, Path(folder), spec.seconds, means.cancelled, stdin, sandbox.environment(folder))
+    if finished.status and re.match(r"bwrap: ", finished.stderr):
+        raise AttemptError(f"The sandbox did not start: {finished.complaint}")
+    return finished
+
+
+def _why(finished: Finished, spec: VerifierSpec) -> str:
+    if finished.stopped:
+        return f"It ran for over {spec.seconds:g} s." if finished.stopped == "time" else "It printed too much."
+    return finished.complaint if finished.status else "It exited before the tests had run."
