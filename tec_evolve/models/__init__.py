@@ -1,0 +1,1 @@
+"""One way to every model: LiteLLM, or the embedded one."""

@@ -1,0 +1,127 @@
+"""Turn a Llama-shaped safetensors file into an 8-bit ONNX graph."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import TensorProto, helper
+
+BLOCK = 32
+PAGE = 4096
+CONTRIB = "com.microsoft"
+EMBEDDINGS = "model.embed_tokens.weight"
+
+Floats = NDArray[np.float32]
+
+
+def widen(bfloat16: NDArray[np.uint16]) -> Floats:
+    return (bfloat16.astype(np.uint32) << 16).view(np.float32)
+
+
+def read_tensors(path: Path) -> dict[str, NDArray[np.uint16]]:
+    """Map the file's tensors. NumPy has no bfloat16, so they stay 16-bit integers until `widen`."""
+    raw = np.memmap(path, np.uint8, "r")
+    size = int.from_bytes(raw[:8].tobytes(), "little")
+    header = json.loads(raw[8 : 8 + size].tobytes())
+    header.pop("__metadata__", None)
+    data = raw[8 + size :]
+    return {
+        name: data[slice(*entry["data_offsets"])].view(np.uint16).reshape(entry["shape"])
+        for name, entry in header.items()
+    }
+
+
+def convert(weights: Path, config: dict[str, Any], folder: Path, advance: Callable[[], None]) -> None:
+    """Write model.onnx, model.data and embeddings.npy into `folder`; call `advance` after each layer."""
+    tensors = read_tensors(weights)
+    np.save(folder / "embeddings.npy", tensors[EMBEDDINGS])
+    with (folder / "model.data").open("wb") as data:
+        graph = _Graph(config, tensors, data)
+        hidden = "embedded"
+        for layer in range(config["num_hidden_layers"]):
+            hidden = graph.layer(layer, hidden)
+            advance()
+        onnx.save(graph.finish(hidden), str(folder / "model.onnx"))
+
+
+class _Graph:
+    def __init__(self, config: dict[str, Any], tensors: dict[str, NDArray[np.uint16]], data: BinaryIO) -> None:
+        self.config, self.tensors, self.data = config, tensors, data
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+        self.head_size = config["hidden_size"] // config["num_attention_heads"]
+        speeds = float(config["rope_theta"]) ** (-np.arange(0, self.head_size, 2) / self.head_size)
+        angles = np.outer(np.arange(config["max_position_embeddings"]), speeds)
+        self.rotary = [self.constant(wave(angles).astype(np.float32)) for wave in (np.cos, np.sin)]
+
+    def constant(self, array: NDArray[Any]) -> str:
+        kind = helper.np_dtype_to_tensor_dtype(array.dtype)
+        tensor = TensorProto(name=f"c{len(self.constants)}", data_type=kind, dims=array.shape)
+        self.data.write(bytes(-self.data.tell() % PAGE))
+        tensor.data_location = TensorProto.EXTERNAL
+        for key, value in {"location": "model.data", "offset": self.data.tell(), "length": array.nbytes}.items():
+            tensor.external_data.add(key=key, value=str(value))
+        self.data.write(array.tobytes())
+        self.constants.append(tensor)
+        return str(tensor.name)
+
+    def node(self, kind: str, *inputs: str, also: tuple[str, ...] = (), **attributes: Any) -> str:
+        output = f"n{len(self.nodes)}"
+        self.nodes.append(helper.make_node(kind, inputs, [output, *also], **attributes))
+        return output
+
+    def norm(self, hidden: str, name: str) -> str:
+        scale = self.constant(widen(self.tensors[f"{name}.weight"]))
+        return self.node("SimplifiedLayerNormalization", hidden, scale, epsilon=self.config["rms_norm_eps"], axis=-1)
+
+    def project(self, hidden: str, *names: str) -> str:
+        weight = widen(np.concatenate([self.tensors[f"{name}.weight"] for name in names]))
+        rows, columns = weight.shape
+        blocks = weight.reshape(rows, -1, BLOCK)
+        scales = np.maximum(np.abs(blocks).max(axis=2), 1e-12) / 127
+        packed = (np.rint(blocks / scales[..., None]) + 128).astype(np.uint8)
+        inputs = hidden, self.constant(packed), self.constant(scales)
+        return self.node(
+            "MatMulNBits", *inputs, domain=CONTRIB, K=columns, N=rows, bits=8, block_size=BLOCK, accuracy_level=4
+        )
+
+    def layer(self, index: int, hidden: str) -> str:
+        at = f"model.layers.{index}"
+        joined = self.project(self.norm(hidden, f"{at}.input_layernorm"), *(f"{at}.self_attn.{p}_proj" for p in "qkv"))
+        attended = self.node(
+            "GroupQueryAttention",
+            *(joined, "", "", f"past{2 * index}", f"past{2 * index + 1}", "last", "total", *self.rotary),
+            also=(f"present{2 * index}", f"present{2 * index + 1}"),
+            domain=CONTRIB,
+            num_heads=self.config["num_attention_heads"],
+            kv_num_heads=self.config["num_key_value_heads"],
+            do_rotary=1,
+        )
+        hidden = self.node("Add", hidden, self.project(attended, f"{at}.self_attn.o_proj"))
+        normed = self.norm(hidden, f"{at}.post_attention_layernorm")
+        gate = self.project(normed, f"{at}.mlp.gate_proj")
+        opened = self.node("Mul", gate, self.node("Sigmoid", gate))
+        mixed = self.node("Mul", opened, self.project(normed, f"{at}.mlp.up_proj"))
+        return self.node("Add", hidden, self.project(mixed, f"{at}.mlp.down_proj"))
+
+    def finish(self, hidden: str) -> Any:
+        last_position = self.node("Gather", hidden, self.node("Constant", value_ints=[-1]), axis=1)
+        logits = self.project(self.norm(last_position, "model.norm"), "model.embed_tokens")
+        self.nodes.append(helper.make_node("Identity", [logits], ["logits"]))
+        value, floats = helper.make_tensor_value_info, TensorProto.FLOAT
+        cache = [1, self.config["num_key_value_heads"], "room", self.head_size]
+        buffers = range(2 * self.config["num_hidden_layers"])
+        inputs = [
+            value("embedded", floats, [1, "tokens", self.config["hidden_size"]]),
+            value("last", TensorProto.INT32, [1]),
+            value("total", TensorProto.INT32, []),
+            *(value(f"past{i}", floats, cache) for i in buffers),
+        ]
+        outputs = [value("logits", floats, None), *(value(f"present{i}", floats, cache) for i in buffers)]
+        graph = helper.make_graph(self.nodes, "llama", inputs, outputs, self.constants)
+        opsets = [helper.make_opsetid("", 21), helper.make_opsetid(CONTRIB, 1)]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=10)

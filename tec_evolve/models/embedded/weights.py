@@ -1,0 +1,63 @@
+"""Fetch a model's published weights and convert them once into the user's cache folder."""
+
+import hashlib
+import json
+import os
+import shutil
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+from rich.console import Console
+from rich.progress import Progress
+
+from tec_evolve.core.errors import BadInput, Unfinished
+
+MODELS = [f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M", "1.7B")]
+CONVERSION = 1
+
+
+def prepared(name: str) -> Path:
+    """The folder of the converted model. It appears whole or not at all."""
+    if name not in MODELS:
+        known = ", ".join(f"embedded/{model}" for model in MODELS)
+        raise BadInput(f"There is no embedded model {name!r}.", f"Choose one of: {known}.")
+    cache = Path(os.environ.get("TEC_CACHE") or user_cache_path("tec-evolve"))
+    folder = cache / f"{name.replace('/', '--')}-q8-{CONVERSION}"
+    if not folder.exists():
+        cache.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{folder}.lock"):
+            if not folder.exists():
+                _build(name, folder)
+    return folder
+
+
+def _build(name: str, folder: Path) -> None:
+    from tec_evolve.models.embedded.convert import convert
+
+    source = _download(name)
+    partial = folder.with_name(f"{folder.name}.partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir()
+    config = json.loads((source / "config.json").read_bytes())
+    with Progress(console=Console(stderr=True), transient=True) as progress:
+        bar = progress.add_task("Converting the model, once", total=config["num_hidden_layers"])
+        convert(source / "model.safetensors", config, partial, lambda: progress.advance(bar))
+    with (source / "model.safetensors").open("rb") as weights:
+        config["weights_sha256"] = hashlib.file_digest(weights, "sha256").hexdigest()
+    (partial / "config.json").write_text(json.dumps(config), encoding="utf-8")
+    shutil.copyfile(source / "tokenizer.json", partial / "tokenizer.json")
+    partial.rename(folder)
+
+
+def _download(name: str) -> Path:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(name, allow_patterns=["config.json", "tokenizer.json", "model.safetensors"]))
+    except Exception as error:
+        raise Unfinished(
+            f"Could not download {name} from the model hub ({type(error).__name__}).",
+            "Check the connection to huggingface.co and run the command again.",
+        ) from error

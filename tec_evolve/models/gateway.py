@@ -1,0 +1,113 @@
+"""Every model call goes through here: the caps, the one retry layer, and the record of who answered."""
+
+import random
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt
+
+from tec_evolve.core.attempt import Spend
+from tec_evolve.core.design import Design
+from tec_evolve.core.errors import AttemptError, BadInput, Unfinished
+from tec_evolve.core.record import canonical
+from tec_evolve.core.settings import Price, Settings
+from tec_evolve.models.embedded.backend import PREFIX, Embedded
+from tec_evolve.models.meter import Meter
+from tec_evolve.models.remote import Remote
+from tec_evolve.models.request import Backend, Reply, Request, Transient, cost_of
+
+LONGEST_WAIT = 120
+# What is reserved for a reply when `max_tokens` is not set, until longer replies have been seen.
+USUAL_LONGEST_REPLY = 1024
+
+Result = TypeVar("Result")
+
+
+def is_embedded(model: str) -> bool:
+    return model.startswith(PREFIX)
+
+
+class Gateway:
+    def __init__(self, settings: Settings, meter: Meter) -> None:
+        self.settings, self.meter = settings, meter
+        self.remote = Remote(settings)
+        self.cancelled = threading.Event()
+        self.answered: dict[str, set[str]] = defaultdict(set)
+        self._longest_reply = 0
+
+    def backend(self, model: str) -> Backend:
+        return Embedded() if is_embedded(model) else self.remote
+
+    def price(self, model: str) -> Price | None:
+        return self.settings.prices.get(model) or self.backend(model).price(model)
+
+    def require_price(self, model: str, why: str) -> None:
+        if self.price(model) is None:
+            raise BadInput(
+                f"{why}, and the price of {model} is not known.",
+                f"Add it to tec.yaml, in dollars per million tokens (prices: {{{model}: {{input: 1, output: 4}}}}),"
+                " or cap tokens instead.",
+            )
+
+    def is_deterministic(self, design: Design) -> bool:
+        """Providers vary even at temperature 0, so theirs count only when the user says so."""
+        greedy = is_embedded(design.model) and not design.agent
+        return not design.settings.temperature and (greedy or design.model in self.settings.deterministic)
+
+    def complete(self, request: Request) -> Reply:
+        return self.retrying(lambda: self.metered(request, self.backend(request.model).complete))
+
+    def retrying(self, action: Callable[[], Result]) -> Result:
+        retry = Retrying(
+            retry=retry_if_exception_type(Transient),
+            stop=stop_after_attempt(self.settings.limits.retries + 1),
+            wait=self._wait,
+            sleep=self._sleep,
+            reraise=True,
+        )
+        try:
+            return retry(action)
+        except Transient as error:
+            raise error.fatal or AttemptError(str(error)) from None
+
+    def metered(self, request: Request, send: Callable[[Request, float], Reply]) -> Reply:
+        """One call, with no retry, inside the command's caps."""
+        self._sleep(0)
+        most = self._most(request)
+        with self.meter.reserving(most):
+            started, left = time.monotonic(), self.meter.seconds_left
+            reply = send(request, min(self.settings.limits.timeout, left or self.settings.limits.timeout))
+            spend = reply.spend.but(seconds=time.monotonic() - started)
+            if spend.tokens and (price := self.settings.prices.get(request.model)):
+                spend.cost = cost_of(price, spend.input_tokens, spend.output_tokens)
+            self.meter.charge(spend, most)
+        self._longest_reply = max(self._longest_reply, spend.output_tokens)
+        if reply.answered_by:
+            self.answered[request.model].add(reply.answered_by)
+        return replace(reply, spend=spend)
+
+    def _most(self, request: Request) -> Spend:
+        caps = self.meter.caps
+        if not (caps.tokens or caps.cost):
+            return Spend(calls=1)
+        if caps.cost:
+            self.require_price(request.model, "There is a cap on cost")
+        # No tokenizer makes more tokens than there are bytes.
+        sent = len(canonical([request.messages, request.tools]).encode())
+        written = request.settings.get("max_tokens") or max(USUAL_LONGEST_REPLY, 2 * self._longest_reply)
+        cost = cost_of(self.price(request.model), sent, written)
+        return Spend(calls=1, input_tokens=sent, output_tokens=written, cost=cost)
+
+    def _wait(self, state: RetryCallState) -> float:
+        error = state.outcome.exception() if state.outcome else None
+        backoff = self.settings.limits.retry_seconds * 2 ** (state.attempt_number - 1) * random.uniform(0.5, 1)
+        asked = error.wait if isinstance(error, Transient) else None
+        return float(min(LONGEST_WAIT, backoff if asked is None else asked))
+
+    def _sleep(self, seconds: float) -> None:
+        if self.cancelled.wait(seconds):
+            raise Unfinished("The command was stopped.")
