@@ -1,0 +1,1 @@
+"""Run many attempts: scheduling, the journal and resume."""

@@ -1,0 +1,101 @@
+"""Everything that was paid for, by content, so that nothing is paid for twice. Deleting it loses no decision."""
+
+import sqlite3
+import threading
+import uuid
+from pathlib import Path
+from typing import Any
+
+from tec_evolve.core.attempt import Output, Score, Spend, total
+from tec_evolve.core.errors import Unfinished
+from tec_evolve.core.parsing import check_format
+from tec_evolve.core.provenance import Run
+from tec_evolve.core.record import FORMAT, Record
+from tec_evolve.host.secrets import redact, secrets
+
+SCHEMA = """
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS about (format INTEGER, id TEXT);
+CREATE TABLE IF NOT EXISTS outputs (key TEXT PRIMARY KEY, task TEXT, body TEXT);
+CREATE INDEX IF NOT EXISTS outputs_by_task ON outputs (task);
+CREATE TABLE IF NOT EXISTS scores (key TEXT PRIMARY KEY, body TEXT);
+CREATE TABLE IF NOT EXISTS runs (id TEXT PRIMARY KEY, capacity TEXT, body TEXT);
+CREATE TABLE IF NOT EXISTS charges (account TEXT, command TEXT, body TEXT, PRIMARY KEY (account, command));
+COMMIT;
+"""
+
+
+class Journal:
+    """Safe to share between threads. Each write is its own transaction."""
+
+    def __init__(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._path, self._lock, self._secrets = path, threading.Lock(), secrets()
+        self._command = uuid.uuid4().hex
+        try:
+            self._database = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
+            self._database.executescript(f"PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; {SCHEMA}")
+        except sqlite3.Error as error:
+            raise self._unusable(error) from None
+        self._query("INSERT INTO about SELECT ?, ? WHERE NOT EXISTS (SELECT * FROM about)", FORMAT, self._command)
+        stored_format, self.id = self._query("SELECT format, id FROM about")[0]
+        check_format({"format": stored_format}, path)
+
+    def close(self) -> None:
+        with self._lock:
+            self._database.close()
+
+    def output(self, key: str) -> Output | None:
+        rows = self._query("SELECT body FROM outputs WHERE key = ?", key)
+        return Output.model_validate_json(rows[0][0]) if rows else None
+
+    def outputs_of(self, task: str) -> list[Output]:
+        return [Output.model_validate_json(body) for (body,) in self._query("SELECT body FROM outputs WHERE task = ?", task)]
+
+    def keep_output(self, key: str, task: str, output: Output) -> Output:
+        """Returns it as stored, so that a first run and its replay see the same text."""
+        body = self._body(output)
+        self._query("REPLACE INTO outputs VALUES (?, ?, ?)", key, task, body)
+        return Output.model_validate_json(body)
+
+    def score(self, key: str) -> Score | None:
+        rows = self._query("SELECT body FROM scores WHERE key = ?", key)
+        return Score.model_validate_json(rows[0][0]) if rows else None
+
+    def keep_score(self, key: str, score: Score) -> None:
+        self._query("REPLACE INTO scores VALUES (?, ?)", key, self._body(score))
+
+    def run(self, run_id: str) -> Run | None:
+        rows = self._query("SELECT body FROM runs WHERE id = ?", run_id.strip().lower())
+        return Run.model_validate_json(rows[0][0]) if rows else None
+
+    def runs(self, capacity: str, most: int = -1) -> list[Run]:
+        """Newest first."""
+        rows = self._query("SELECT body FROM runs WHERE capacity = ? ORDER BY rowid DESC LIMIT ?", capacity, most)
+        return [Run.model_validate_json(body) for (body,) in rows]
+
+    def keep_run(self, run: Run) -> None:
+        self._query("REPLACE INTO runs VALUES (?, ?, ?)", run.run, run.capacity, self._body(run))
+
+    def charge(self, account: str, spend: Spend) -> None:
+        """What this command has spent on a job so far. An interrupted command's share is not forgotten."""
+        self._query("REPLACE INTO charges VALUES (?, ?, ?)", account, self._command, self._body(spend))
+
+    def settle(self, account: str) -> Spend:
+        rows = self._query("SELECT body FROM charges WHERE account = ?", account)
+        self._query("DELETE FROM charges WHERE account = ?", account)
+        return total(Spend.model_validate_json(body) for (body,) in rows)
+
+    def _body(self, record: Record) -> str:
+        return redact(record.model_dump_json(exclude_defaults=True), self._secrets)
+
+    def _query(self, statement: str, *values: object) -> list[Any]:
+        try:
+            with self._lock:
+                return self._database.execute(statement, values).fetchall()
+        except sqlite3.Error as error:
+            raise self._unusable(error) from None
+
+    def _unusable(self, error: sqlite3.Error) -> Unfinished:
+        remedy = "Free some disk space, or delete it if it is damaged: it holds no version and no decision."
+        return Unfinished(f"The journal {self._path} cannot be used ({error}).", remedy)

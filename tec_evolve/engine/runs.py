@@ -1,0 +1,128 @@
+"""A run: one capacity on some open tasks, summed up as a record that proposals can cite."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+from tec_evolve.core.attempt import Attempt, Spend
+from tec_evolve.core.capacity import Capacity
+from tec_evolve.core.provenance import Example, Run, SkillUse
+from tec_evolve.core.record import digest
+from tec_evolve.core.task import Task
+from tec_evolve.engine.runner import Runner
+from tec_evolve.engine.worker import Job
+from tec_evolve.stats.summary import mean, reliability
+from tec_evolve.suites.suite import Suite
+
+EXAMPLES_KEPT = 20
+EXAMPLE_CHARS = 2000
+# After this many errors in a row the provider is down, and the other tasks would only wait in vain.
+ERRORS_IN_A_ROW = 24
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A capacity, with the names that its run goes under."""
+
+    name: str
+    label: str
+    capacity: Capacity
+
+
+def run_tasks(
+    runner: Runner, subject: Subject, suite: Suite | None, tasks: Sequence[Task], repeats: int = 1, draw: str = ""
+) -> Run:
+    jobs = [Job(subject.capacity, suite, task, repeat, draw) for task in tasks for repeat in range(repeats)]
+    split = tasks[0].split or ""
+    tally, in_a_row = Tally(runner.settings.policy.pass_score), 0
+    with closing(runner.attempts(f"Running {subject.label}{f' on {split}' if split else ''}", jobs)) as attempts:
+        for job, attempt in zip(jobs, attempts, strict=False):
+            tally.add(job.task, attempt)
+            in_a_row = in_a_row + 1 if attempt.error else 0
+            if in_a_row == ERRORS_IN_A_ROW:
+                break
+    run = tally.run(subject, suite.name if suite else "", split)
+    runner.journal.keep_run(run)
+    return run
+
+
+def example_of(task: Task, attempt: Attempt) -> Example:
+    return Example(
+        task=task.id,
+        input=task.text[:EXAMPLE_CHARS],
+        expected=" or ".join(task.answers)[:EXAMPLE_CHARS],
+        reply=attempt.output.text[: EXAMPLE_CHARS if attempt.score else None] if attempt.output else "",
+        score=attempt.score and attempt.score.value,
+        feedback=attempt.score.feedback[:EXAMPLE_CHARS] if attempt.score else "",
+    )
+
+
+def note_models(models: dict[str, list[str]], attempt: Attempt) -> None:
+    for call in attempt.output.calls if attempt.output else ():
+        if call.answered_by and call.answered_by not in models.setdefault(call.model, []):
+            models[call.model].append(call.answered_by)
+
+
+class Tally:
+    """Keeps numbers, not attempts, so that a long run stays small."""
+
+    def __init__(self, pass_score: float) -> None:
+        self._pass_score = pass_score
+        self._scores: dict[str, list[float]] = {}
+        self._by_skills: dict[frozenset[str], list[float]] = defaultdict(list)
+        self._examples: dict[str, Example] = {}
+        self._errors: list[str] = []
+        self._models: dict[str, list[str]] = {}
+        self._spend, self._attempts = Spend(), 0
+
+    def add(self, task: Task, attempt: Attempt) -> None:
+        self._attempts += 1
+        scores = self._scores.setdefault(task.id, [])
+        note_models(self._models, attempt)
+        if attempt.output:
+            self._spend += attempt.output.spend
+        if attempt.error:
+            self._errors.append(attempt.error)
+            return
+        if attempt.score and attempt.output:
+            scores.append(attempt.score.value)
+            self._spend += attempt.score.spend
+            loaded = frozenset(path.split("/")[1] for path in attempt.output.used if path.startswith("skills/"))
+            self._by_skills[loaded].append(attempt.score.value)
+        if len(self._examples) < EXAMPLES_KEPT and (not scores or scores[-1] < self._pass_score):
+            self._examples.setdefault(task.id, example_of(task, attempt))
+
+    def run(self, subject: Subject, suite: str, split: str) -> Run:
+        means = {task: mean(scores) for task, scores in self._scores.items() if scores}
+        reliable = reliability(self._scores.values(), self._pass_score)
+        return Run(
+            run=digest(subject.name, subject.label, subject.capacity.digest, self._scores, self._examples)[:8],
+            capacity=subject.name,
+            version=subject.label,
+            digest=subject.capacity.digest,
+            suite=suite,
+            split=split,
+            tasks=list(self._scores),
+            failed=[task for task, score in means.items() if score < self._pass_score],
+            score=_mean_or_none(means.values()),
+            attempts=self._attempts,
+            errors=len(self._errors),
+            first_error=next(iter(self._errors), ""),
+            examples=list(self._examples.values()),
+            pass_at_k=reliable.pass_at_k,
+            pass_all_k=reliable.pass_all_k,
+            skills={name: self._use(name) for name in subject.capacity.skills if means and not subject.capacity.design.agent},
+            models=self._models,
+            spend=self._spend,
+        )
+
+    def _use(self, skill: str) -> SkillUse:
+        loaded = [score for skills, scores in self._by_skills.items() if skill in skills for score in scores]
+        others = [score for skills, scores in self._by_skills.items() if skill not in skills for score in scores]
+        share = len(loaded) / (len(loaded) + len(others))
+        return SkillUse(loaded=share, score_with=_mean_or_none(loaded), score_without=_mean_or_none(others))
+
+
+def _mean_or_none(values: Iterable[float]) -> float | None:
+    return mean(listed) if (listed := list(values)) else None

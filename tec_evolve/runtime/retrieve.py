@@ -1,0 +1,41 @@
+"""Rank texts by TF-IDF. It is written out so that a deployed capacity loads fast and picks what the gate measured."""
+
+import heapq
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from tec_evolve.suites.normalise import tokens
+
+GRAM = 4
+
+
+def _features(text: str) -> Counter[str]:
+    """Words, and pieces of words, so that "refunded" finds "refund"."""
+    words = [f" {word} " for word in tokens(text)]
+    return Counter([*words, *(word[at : at + GRAM] for word in words for at in range(len(word) - GRAM + 1))])
+
+
+class Index:
+    def __init__(self, texts: Sequence[str]) -> None:
+        counts = [_features(text) for text in texts]
+        spread = Counter(feature for found in counts for feature in found)
+        self._size = len(texts)
+        self._rarity = {feature: math.log((1 + self._size) / texts_with) for feature, texts_with in spread.items()}
+        self._postings: dict[str, list[tuple[int, float]]] = defaultdict(list)
+        for position, found in enumerate(counts):
+            weights = self._weights(found)
+            length = math.hypot(*weights.values())
+            for feature, weight in weights.items():
+                self._postings[feature].append((position, weight / length))
+
+    def _weights(self, found: Counter[str]) -> dict[str, float]:
+        return {name: (1 + math.log(n)) * self._rarity[name] for name, n in found.items() if name in self._rarity}
+
+    def nearest(self, query: str, most: int) -> list[int]:
+        """Positions, best first; among equals, the earlier."""
+        scores = [0.0] * self._size
+        for feature, weight in self._weights(_features(query)).items():
+            for position, stored in self._postings[feature]:
+                scores[position] += weight * stored
+        return heapq.nlargest(most, range(self._size), key=lambda position: round(scores[position], 9))
