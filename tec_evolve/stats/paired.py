@@ -12,12 +12,12 @@ class Decision:
     used: int
 
 
-def decide(differences: Iterable[float], horizon: int, alpha: float, null: float = 0.0) -> Decision:
-    """Losers stop early. Winners finish the horizon, which gives a tight interval and every regression."""
+def decide(differences: Iterable[float], horizon: int, alpha: float, null: float = 0.0, finish: bool = True) -> Decision:
+    """Losers stop early. Winners `finish` the horizon, which gives a tight interval and every regression."""
     bet, used = Bet(horizon, alpha, null), 0
     for difference in differences:
         bet.observe(difference)
         used += 1
-        if bet.hopeless:
+        if bet.hopeless or (bet.won and not finish):
             break
     return Decision(bet.won, used)

@@ -1,0 +1,1 @@
+"""The gatekeeper, and one module for each of its seven checks."""

@@ -1,0 +1,52 @@
+"""Check 1: the change is recorded by component, is not empty, and is valid and within the size caps."""
+
+from tec_evolve.core.capacity import PROMPT, Capacity
+from tec_evolve.core.errors import BadInput
+from tec_evolve.core.settings import Policy
+from tec_evolve.core.verdict import Check
+from tec_evolve.core.wording import listing
+from tec_evolve.gate.trial import Trial
+from tec_evolve.suites.suite import Suite
+
+
+def check(trial: Trial) -> Check:
+    candidate, parent = trial.candidate, trial.parent
+    if found := fault(candidate, parent, trial.suites) or oversize(candidate, trial.policy):
+        return Check(status="fail", summary=found)
+    growth = candidate.size - parent.size
+    return Check(
+        status="pass",
+        summary=f"Changes {listing(trial.components)} ({growth:+,} bytes, to {candidate.size:,}).",
+        notes=candidate.check(),
+        figures={"components": list(trial.components), "bytes": candidate.size, "growth": growth},
+    )
+
+
+def fault(candidate: Capacity, parent: Capacity, suites: list[Suite]) -> str | None:
+    try:
+        candidate.check()
+    except BadInput as error:
+        return str(error)
+    if not candidate.changed_from(parent):
+        return "It is the same as its parent."
+    if dropped := sorted(parent.placeholders - candidate.placeholders):
+        return f"The prompt drops the placeholder {{{{{dropped[0]}}}}}."
+    return unfilled(candidate, suites)
+
+
+def unfilled(capacity: Capacity, suites: list[Suite]) -> str | None:
+    for suite in suites if capacity.placeholders else ():
+        for task in suite.tasks:
+            if unknown := sorted(capacity.placeholders - task.values.keys()):
+                known = listing(f"{{{{{name}}}}}" for name in task.values)
+                return f"The prompt has the placeholder {{{{{unknown[0]}}}}}, and {suite.name} fills only {known}."
+    return None
+
+
+def oversize(capacity: Capacity, policy: Policy) -> str | None:
+    if capacity.size > policy.max_size:
+        return f"Its files hold {capacity.size:,} bytes, and policy.max_size is {policy.max_size:,}."
+    for path, data in capacity.files.items():
+        if (path == PROMPT or path.endswith("/SKILL.md")) and len(data) > policy.max_text_size:
+            return f"{path} holds {len(data):,} bytes, and policy.max_text_size is {policy.max_text_size:,}."
+    return None

@@ -1,0 +1,50 @@
+"""A candidate before the gate, with all that the checks may read."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from tec_evolve.core.capacity import Capacity
+from tec_evolve.core.provenance import Provenance
+from tec_evolve.core.settings import Policy
+from tec_evolve.core.task import Split, Task
+from tec_evolve.core.verdict import Goal
+from tec_evolve.registry.ledger import Registry
+from tec_evolve.registry.state import Version
+from tec_evolve.suites.suite import Suite
+
+
+@dataclass
+class Trial:
+    """Both capacities are loaded afresh from the registry, never from the working copy."""
+
+    registry: Registry
+    version: Version
+    suites: list[Suite]
+    policy: Policy
+    goal: Goal
+
+    @cached_property
+    def parent_version(self) -> Version:
+        return self.registry.parent(self.version) or self.version
+
+    @cached_property
+    def candidate(self) -> Capacity:
+        return self.registry.load(self.version)
+
+    @cached_property
+    def parent(self) -> Capacity:
+        return self.registry.load(self.parent_version)
+
+    @cached_property
+    def provenance(self) -> Provenance:
+        return self.registry.origin(self.version).provenance
+
+    @cached_property
+    def components(self) -> list[str]:
+        return self.candidate.changed_from(self.parent)
+
+    def without(self, *components: str) -> Capacity:
+        return self.candidate.taking(components, self.parent)
+
+    def tasks(self, *splits: Split) -> list[Task]:
+        return [task for suite in self.suites for task in suite.split(*splits)]
