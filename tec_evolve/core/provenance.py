@@ -49,8 +49,21 @@ class Rival(Record):
 
     proposer: str
     summary: str
+    digest: str = ""
     select_score: float | None = None
+    select_tasks: int = 0
     outcome: str
+
+
+class Cluster(Record):
+    """Failures that look alike and share a cause."""
+
+    cause: str
+    about: list[str] = Field(description="The words that set these tasks apart")
+    tasks: list[str]
+
+    def __str__(self) -> str:
+        return f"{self.cause} ({', '.join(self.about)})" if self.about else self.cause
 
 
 class Provenance(Record):
@@ -61,6 +74,9 @@ class Provenance(Record):
     refs: list[str] = Field(default_factory=list)
     claim: list[str] = Field(default_factory=list, description="The components said to carry the gain")
     target: str | None = Field(None, description="The tag on which the gain is to be tested")
+    cluster: Cluster | None = Field(None, description="The failures that the change was aimed at")
+    boundary: list[Cluster] = Field(default_factory=list, description="Where the version itself still failed on select")
+    unsealed: bool = Field(False, description="Its proposer ran where it could have read held-out tasks")
     rivals: list[Rival] = Field(default_factory=list)
     parent_select_score: float | None = None
     spend: Spend = Field(default_factory=Spend)

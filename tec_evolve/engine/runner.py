@@ -21,6 +21,10 @@ class Runner:
         self.gateway, self.journal, self.settings = worker.gateway, worker.journal, worker.gateway.settings
         self._account: tuple[str, Spend] | None = None
 
+    def quietly(self) -> "Runner":
+        """For work that the journal already holds, and that needs no progress bar."""
+        return Runner(self.worker, Observer())
+
     @contextmanager
     def charging(self, account: str) -> Iterator[None]:
         """Book what is spent meanwhile to `account` in the journal."""

@@ -17,6 +17,7 @@ from tec_evolve.suites.suite import sample
 
 SKIPPED = Check(status="skipped", summary="Not reached.")
 REPAIRS_SAMPLED = 20
+UNSEALED = "unsealed: its proposer ran outside the sandbox, where it could have read held-out tasks."
 
 
 def free_checks(trial: Trial) -> dict[str, Check]:
@@ -56,8 +57,8 @@ class Gatekeeper:
                 self._paid_checks()
         verdict = self._verdict().but(spend=self._runner.journal.settle(account))
         case, samples = (self._board.case, self._board.samples) if self._board else (None, {})
-        names = {"capacity": trial.version.capacity, "version": trial.version.id, "reason": self._reason}
-        self._registry.record(ev.Gated(verdict=verdict, case=case, samples=samples).but(**names))
+        name, commit = trial.version.capacity, trial.version.id
+        self._registry.record(ev.Gated(capacity=name, version=commit, reason=self._reason, verdict=verdict, case=case, samples=samples))
         return verdict
 
     def _require_goal_allowed(self) -> None:
@@ -168,7 +169,7 @@ class Gatekeeper:
         checks = {name: self._checks.get(name, SKIPPED) for name in CHECKS}
         outcome, before = outcome_of(checks.values()), self._earlier.gated if self._earlier else None
         bound = planning.binding(trial, self._code)
-        flags = list(before.verdict.flags) if before else []
+        flags = list(before.verdict.flags) if before else [UNSEALED] * trial.provenance.unsealed
         if before and outcome == "pass" and before.verdict.verdict in ("fail", "inconclusive"):
             moved = {"an amendment to the suite": before.verdict.bound.suites != bound.suites}
             moved["a change of policy"] = before.verdict.bound.policy != bound.policy

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from tec_evolve.core import events as ev
 from tec_evolve.core.capacity import Capacity
 from tec_evolve.core.errors import BadInput, Damaged, Refused, Unfinished
+from tec_evolve.core.provenance import Provenance
 from tec_evolve.core.record import hash_bytes
 from tec_evolve.core.wording import excerpt, listing
 from tec_evolve.host.secrets import redact, secrets
@@ -105,6 +106,14 @@ class Registry:
         message = f"{name}: {redact(reason)}\n\nProposal: {uuid.uuid4()}\n"
         tree = self.store.write_tree(capacity.files)
         return self.store.write_commit(tree, [parent.id] if parent else [], message, self.identity)
+
+    def propose(self, parent: Version, capacity: Capacity, reason: str, provenance: Provenance) -> Version:
+        name = parent.capacity
+        commit = self.commit_files(name, capacity, parent, reason)
+        self.record(
+            ev.Proposed(capacity=name, version=commit, digest=capacity.digest, parent=parent.id, reason=reason, provenance=provenance)
+        )
+        return self.state.version(name, commit)
 
     def capacity(self, name: str) -> CapacityState:
         known = self.state.lab.capacities

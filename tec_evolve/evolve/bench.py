@@ -1,0 +1,64 @@
+"""Score capacities on a suite's open tasks. There is no way from here to a sealed one."""
+
+from collections.abc import Sequence
+
+from tec_evolve.core.attempt import Output
+from tec_evolve.core.capacity import Capacity
+from tec_evolve.core.errors import AttemptError, Refused, Unfinished
+from tec_evolve.core.record import digest
+from tec_evolve.core.task import Message, Task
+from tec_evolve.core.wording import count
+from tec_evolve.engine.runner import Runner
+from tec_evolve.engine.worker import Job
+from tec_evolve.evolve.brief import NoEdit, Outcome
+from tec_evolve.models.gateway import is_embedded
+from tec_evolve.models.request import Request
+from tec_evolve.suites.suite import Suite, sample
+
+MOST_SELECT_TASKS = 100
+EMBEDDED_PROPOSAL_TOKENS = 400
+# Past this share of errors, a score says more about the provider than about the capacity.
+MOST_ERRORS = 0.25
+
+
+class Bench:
+    def __init__(self, runner: Runner, suite: Suite) -> None:
+        self.runner, self._suite = runner, suite
+        self.train = [task.but(verifier=suite.verifier_of(task)) for task in sample(suite.split("train"), None)]
+        self.select = [task.but(verifier=suite.verifier_of(task)) for task in sample(suite.split("select"), MOST_SELECT_TASKS)]
+        self._train_ids = {task.id for task in self.train}
+
+    def outcomes(self, capacity: Capacity, tasks: Sequence[Task], title: str) -> list[Outcome]:
+        """Attempts that ended in an error are left out. With no title, no progress is shown."""
+        runner = self.runner if title else self.runner.quietly()
+        attempts = list(runner.attempts(title, [Job(capacity, self._suite, task) for task in tasks]))
+        errors, bar = [attempt.error for attempt in attempts if attempt.error], self.runner.settings.policy.pass_score
+        if len(errors) > max(1, MOST_ERRORS * len(attempts)):
+            cause = f"{len(errors)} of {count(len(attempts), 'attempt')} were errors. The first: {errors[0]}"
+            raise Unfinished(cause, "Run the command again; the work is kept.")
+        scored = zip(tasks, attempts, strict=True)
+        return [Outcome(task, attempt, attempt.score.value >= bar) for task, attempt in scored if attempt.score]
+
+    def scores(self, capacity: Capacity, tasks: Sequence[Task], title: str) -> dict[str, float]:
+        return {outcome.task.id: outcome.score for outcome in self.outcomes(capacity, tasks, title)}
+
+    def on_train(self, capacity: Capacity, tasks: Sequence[Task]) -> list[Outcome]:
+        if any(task.id not in self._train_ids for task in tasks):
+            raise Refused("A proposer may run training tasks only.")
+        return self.outcomes(capacity, tasks, "A proposer's own trial")
+
+    def ask(self, model: str, messages: list[Message]) -> str:
+        """Journalled, so that a resumed step proposes the same and pays once."""
+        journal, key = self.runner.journal, digest("proposal", model, messages)
+        if not (output := journal.output(key)):
+            settings = {"max_tokens": EMBEDDED_PROPOSAL_TOKENS} if is_embedded(model) else {}
+            self.runner.observer.stage("Writing a proposal", 1)
+            try:
+                reply = self.runner.gateway.complete(Request(model, messages, settings))
+            except AttemptError as error:
+                raise NoEdit(f"the proposing model is down: {error}") from None
+            self.runner.observer.advance(self.runner.gateway.meter.spent)
+            if reply.ending != "complete" or not reply.text.strip():
+                raise NoEdit(f"the proposing model's reply was {'empty' if reply.ending == 'complete' else reply.ending}")
+            output = journal.keep_output(key, "", Output(text=reply.text, spend=reply.spend))
+        return output.text

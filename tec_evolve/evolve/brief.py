@@ -1,0 +1,79 @@
+"""All that a proposer is given, and what it gives back."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from tec_evolve.core.attempt import Attempt
+from tec_evolve.core.capacity import Capacity
+from tec_evolve.core.provenance import Cluster, Rival
+from tec_evolve.core.task import Message, Task
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A training task, and the live version's scored attempt at it."""
+
+    task: Task
+    attempt: Attempt
+    passed: bool
+
+    @property
+    def reply(self) -> str:
+        return self.attempt.output.text if self.attempt.output else ""
+
+    @property
+    def feedback(self) -> str:
+        return self.attempt.score.feedback if self.attempt.score else ""
+
+    @property
+    def score(self) -> float:
+        return self.attempt.score.value if self.attempt.score else 0.0
+
+
+@dataclass(frozen=True)
+class Edit:
+    capacity: Capacity
+    summary: str
+    unsealed: bool = False
+
+
+class NoEdit(Exception):
+    """The proposer has nothing to offer this time. The message says why, and is kept on record."""
+
+
+@dataclass(frozen=True)
+class Brief:
+    """It holds training tasks only. Of `select` it gives totals, and of held-out tasks nothing."""
+
+    capacity: Capacity
+    train: list[Task]
+    """Every training task, each with the verifier that judges it."""
+    outcomes: list[Outcome]
+    cluster: Cluster | None
+    """The failures to aim at."""
+    lost: list[Rival]
+    """What was tried against this version before."""
+    ask: Callable[[list[Message]], str]
+    """One call to the proposing model. It raises NoEdit on a reply that is empty or cut off."""
+    run: Callable[[Capacity, Sequence[Task]], list[Outcome]]
+    """Try a capacity on training tasks."""
+    select_score: Callable[[Capacity], float]
+    calls_allowed: int
+    lab: Path
+
+    @property
+    def failures(self) -> list[Outcome]:
+        """Those of the cluster first."""
+        aimed = set(self.cluster.tasks if self.cluster else ())
+        return sorted((outcome for outcome in self.outcomes if not outcome.passed), key=lambda o: o.task.id not in aimed)
+
+
+class Proposer(Protocol):
+    """Yields changed capacities, most promising first. It is asked only for as many as the budget can race.
+
+    It never commits or judges: what it yields is checked, raced on select, and gated like any other change.
+    """
+
+    def __call__(self, brief: Brief) -> Iterable[Edit]: ...

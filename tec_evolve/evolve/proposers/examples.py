@@ -1,0 +1,64 @@
+"""Worked examples from the training tasks, kept as memory: a few for every task, or the nearest for each."""
+
+import json
+import warnings
+from collections.abc import Iterator
+
+from tec_evolve.core.capacity import Capacity, Memory
+from tec_evolve.core.task import Task
+from tec_evolve.core.wording import count
+from tec_evolve.evolve.brief import Brief, Edit, NoEdit
+from tec_evolve.runtime.assemble import user_message
+
+PATH = "memory/examples.jsonl"
+# For these verifiers the expected answer is itself a right reply; for others it is a pattern, a rubric or a test.
+ANSWER_IS_A_REPLY = {"exact", "number", "choice", "json", "f1"}
+MOST_KEPT = 400
+MOST_CHARACTERS = 4000
+
+
+def propose(brief: Brief) -> Iterator[Edit]:
+    capacity, limit = brief.capacity, brief.capacity.design.context.memory_limit
+    known = {memory.text for memory in capacity.memories}
+    passed = {outcome.task.id: outcome.reply for outcome in brief.outcomes if outcome.passed}
+
+    def worked(tasks: list[Task]) -> list[Memory]:
+        found = (Memory(PATH, user_message(capacity, task.view), _right_reply(task) or passed.get(task.id)) for task in tasks)
+        return [one for one in found if one.reply and one.text not in known and len(one.text + one.reply) <= MOST_CHARACTERS]
+
+    failed = [failure.task for failure in brief.failures]
+    others = [task for task in brief.train if task.id not in {failure.id for failure in failed}]
+    lessons, everything = worked(failed) or worked(others), worked([*failed, *others])
+    if not (failed and lessons and limit):
+        raise NoEdit("no training failure gives a new worked example")
+    if len(everything) > limit and capacity.design.context.memory == "retrieve":
+        kept = everything[:MOST_KEPT]
+        yield Edit(_remembering(capacity, kept), f"add {count(len(kept), 'worked example')}; the nearest {limit} are shown")
+    few = _covering(lessons, limit)
+    yield Edit(_remembering(capacity, few), f"add {count(len(few), 'worked example')} from failed runs")
+
+
+def _right_reply(task: Task) -> str | None:
+    spec = task.verifier
+    return task.answers[0] if task.answers and spec and spec.kind in ANSWER_IS_A_REPLY and not spec.negate else None
+
+
+def _covering(examples: list[Memory], size: int) -> list[Memory]:
+    """One from the middle of each cluster of questions and answers."""
+    from sklearn.cluster import KMeans
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.metrics import pairwise_distances_argmin
+
+    if len(examples) <= size:
+        return examples
+    # The answer counts as much as the question, so that each kind of answer is shown.
+    texts = [f"{example.text} " + f"{example.reply} " * max(1, len(example.text) // len(example.reply or " ")) for example in examples]
+    vectors = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 4)).fit_transform(texts)
+    with warnings.catch_warnings(action="ignore"):  # Fewer distinct texts than clusters is no fault.
+        centres = KMeans(size, n_init=3, random_state=0).fit(vectors).cluster_centers_
+    return [examples[at] for at in sorted(set(pairwise_distances_argmin(centres, vectors)))]
+
+
+def _remembering(capacity: Capacity, examples: list[Memory]) -> Capacity:
+    lines = [json.dumps({"input": example.text, "output": example.reply}, ensure_ascii=False) for example in examples]
+    return capacity.with_files({PATH: "\n".join([*filter(None, [capacity.text(PATH).rstrip()]), *lines, ""]).encode()})

@@ -1,0 +1,46 @@
+"""A model edits the prompt, from failed runs and the verifier's feedback."""
+
+import difflib
+import re
+from collections.abc import Iterator
+
+from tec_evolve.core.capacity import PROMPT
+from tec_evolve.core.wording import excerpt
+from tec_evolve.evolve.brief import Brief, Edit, NoEdit
+from tec_evolve.evolve.proposers._briefing import evidence, tagged
+
+MOST_PROPOSALS = 4
+INSTRUCTION = """\
+An assistant runs with this system prompt:
+
+<prompt>
+{prompt}
+</prompt>
+
+It failed on these tasks:
+
+{evidence}
+
+Make one small change to the prompt that removes the cause of these failures on new tasks too. Keep the rest as it \
+is, and every {{{{placeholder}}}}. State general rules; do not copy the tasks. Write the whole new prompt between \
+<prompt> and </prompt>."""
+
+
+def propose(brief: Brief) -> Iterator[Edit]:
+    old = brief.capacity.prompt.strip()
+    for number in range(MOST_PROPOSALS):
+        reply = brief.ask([{"role": "user", "content": INSTRUCTION.format(prompt=old, evidence=evidence(brief, number))}])
+        new = _prompt_in(reply)
+        if new == old:
+            raise NoEdit("the proposing model left the prompt as it was")
+        added = [line[2:] for line in difflib.ndiff(old.splitlines(), new.splitlines()) if line[0] == "+" and line[2:].strip()]
+        summary = f"edit the prompt: {excerpt(added[0], 70)}" if added else "shorten the prompt"
+        yield Edit(brief.capacity.with_files({PROMPT: f"{new}\n".encode()}), summary)
+
+
+def _prompt_in(reply: str) -> str:
+    """Models also answer with a code block, or with the bare prompt. An unclosed tag is a fragment."""
+    if "<prompt>" in reply:
+        return tagged(reply, "prompt")
+    fenced = re.search(r"^```\w*\n(.*)\n```\s*$", reply, re.DOTALL | re.MULTILINE)
+    return (fenced[1] if fenced else reply).strip()

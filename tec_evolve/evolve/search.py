@@ -1,0 +1,121 @@
+"""One step's search: run the live version, gather edits from the proposers, and race them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+from tec_evolve.core.capacity import Capacity
+from tec_evolve.core.errors import BadInput, TecError
+from tec_evolve.core.provenance import Provenance, Rival
+from tec_evolve.core.task import OPEN_SPLITS
+from tec_evolve.engine.runs import Subject, run_tasks
+from tec_evolve.evolve.bench import Bench
+from tec_evolve.evolve.brief import Brief, NoEdit, Proposer
+from tec_evolve.evolve.diagnosis import diagnose
+from tec_evolve.evolve.race import FIRST_HEAT, Entrant, combined, race
+from tec_evolve.gate import change
+from tec_evolve.gate.evidence import copied_training_text
+from tec_evolve.stats.summary import mean
+from tec_evolve.suites.suite import Suite
+
+MOST_TRAIN_TASKS = 60
+FIELD_SIZE = 4
+MOST_ASKED = 20
+# Of a step's calls, one part finds the failures, one scores the live version, and about three run the race.
+PARTS = 5
+
+
+@dataclass
+class Found:
+    provenance: Provenance
+    winner: Entrant | None = None
+    differences: list[float] = field(default_factory=list)
+    """The winner's lead over the live version on each select task."""
+
+
+@dataclass
+class Search:
+    bench: Bench
+    suites: list[Suite]
+    proposers: dict[str, Proposer]
+    model: str
+    """The proposing model."""
+
+    def step(self, live: Subject, history: list[Rival], lost: list[Rival], calls: int) -> Found:
+        bench, parent, share = self.bench, live.capacity, max(FIRST_HEAT, calls // PARTS)
+        train, select = bench.train[: min(MOST_TRAIN_TASKS, share)], bench.select[:share]
+        outcomes = bench.outcomes(parent, train, f"Running {live.label} on train")
+        clusters = diagnose(parent, outcomes)
+        brief = Brief(
+            capacity=parent,
+            train=bench.train,
+            outcomes=outcomes,
+            cluster=clusters[len({rival.digest for rival in lost}) // FIELD_SIZE % len(clusters)] if clusters else None,
+            lost=lost,
+            ask=partial(bench.ask, self.model),
+            run=bench.on_train,
+            select_score=lambda capacity: mean(bench.scores(capacity, select, "Scoring on select").values()),
+            calls_allowed=2 * share,
+            lab=bench.runner.worker.lab,
+        )
+        entrants, dropped = self._gather(brief, history)
+        cited = run_tasks(bench.runner.quietly(), live, self.suites[0], train)
+        provenance = Provenance(proposer="evolve", runs=[cited], cluster=brief.cluster, rivals=dropped)
+        if not entrants:
+            return Found(provenance)
+        winner = race(bench, entrants, select)
+        if both := combined(parent, winner, entrants):
+            entrants.append(both)
+            winner = race(bench, [winner, both], select)
+        before = bench.scores(parent, select, f"Running {live.label} on select")
+        remaining = bench.outcomes(winner.edit.capacity, select, "")
+        provenance = provenance.but(
+            proposer=winner.proposer,
+            rivals=[*(entrant.as_rival() for entrant in entrants), *dropped],
+            parent_select_score=mean(before.values()),
+            boundary=diagnose(winner.edit.capacity, remaining),
+            unsealed=winner.edit.unsealed,
+        )
+        return Found(provenance, winner, [score - before[task] for task, score in winner.scores.items() if task in before])
+
+    def _gather(self, brief: Brief, history: list[Rival]) -> tuple[list[Entrant], list[Rival]]:
+        """Each place in the field goes to the proposer that has paid off best for the places that it holds."""
+        streams = {name: _edits(name, proposer, brief) for name, proposer in self.proposers.items()}
+        seen = {brief.capacity.digest, *(rival.digest for rival in brief.lost)}
+        entrants, dropped = list[Entrant](), list[Rival]()
+        while streams and len(entrants) < max(FIELD_SIZE, len(self.proposers)):
+            name = max(streams, key=lambda name: _payoff(name, history) / (0.5 + sum(e.proposer == name for e in entrants)))
+            found = next(streams[name], None)
+            if not isinstance(found, Entrant):
+                dropped += [found] if found else []
+                del streams[name]
+            elif fault := self._fault(found.edit.capacity, brief.capacity):
+                found.outcome = f"refused: {fault}"
+                dropped.append(found.as_rival())
+            elif found.edit.capacity.digest not in seen:
+                seen.add(found.edit.capacity.digest)
+                entrants.append(found)
+        return entrants, dropped
+
+    def _fault(self, capacity: Capacity, parent: Capacity) -> str | None:
+        open_tasks = [task for suite in self.suites for task in suite.split(*OPEN_SPLITS)]
+        fault = change.fault(capacity, parent, self.suites) or change.oversize(capacity, self.bench.runner.settings.policy)
+        return fault or next(iter(copied_training_text(capacity, parent, open_tasks)), None)
+
+
+def _edits(name: str, proposer: Proposer, brief: Brief) -> Iterator[Entrant | Rival]:
+    try:
+        for _, edit in zip(range(MOST_ASKED), proposer(brief), strict=False):
+            yield Entrant(name, edit)
+    except NoEdit as nothing:
+        yield Rival(proposer=name, summary="no proposal", outcome=str(nothing))
+    except TecError:
+        raise
+    except Exception as error:
+        raise BadInput(f"The proposer {name} failed: {type(error).__name__}: {error}") from error
+
+
+def _payoff(name: str, history: list[Rival]) -> float:
+    """Its share of the races that it entered, starting from a half."""
+    entered = [rival for rival in history if name in rival.proposer.split("+")]
+    return (1 + sum(rival.outcome == "chosen" for rival in entered)) / (2 + len(entered))
