@@ -1,0 +1,20 @@
+"""A self-improvement lab for LLM agents. These four names are the whole public API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tec_evolve.core.errors import TecError
+    from tec_evolve.lab.api import Lab
+    from tec_evolve.lab.comparison import compare
+    from tec_evolve.lab.deploy import load
+
+__all__ = ["Lab", "TecError", "compare", "load"]
+_MODULES = {"Lab": "lab.api", "TecError": "core.errors", "compare": "lab.comparison", "load": "lab.deploy"}
+
+
+def __getattr__(name: str) -> Any:
+    """On first use, so that a program which only loads a capacity imports no more than that takes."""
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

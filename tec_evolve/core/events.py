@@ -8,7 +8,7 @@ from pydantic import Field
 from tec_evolve.core.provenance import Provenance
 from tec_evolve.core.record import FORMAT, Record
 from tec_evolve.core.task import Split
-from tec_evolve.core.verdict import Case, Plan, Samples, Verdict
+from tec_evolve.core.verdict import Case, PartEffect, Plan, Samples, Verdict
 
 
 class Stamp(Record):
@@ -56,6 +56,7 @@ class Baseline(VersionEvent):
     kind: Literal["baseline"] = "baseline"
     digest: str
     suites: list[str]
+    input_name: str = "input"
     provenance: Provenance
 
 
@@ -76,6 +77,11 @@ class Gated(VersionEvent):
     verdict: Verdict
     case: Case | None = None
     samples: Samples = Field(default_factory=dict)
+
+
+class Ablated(VersionEvent):
+    kind: Literal["ablated"] = "ablated"
+    parts: list[PartEffect]
 
 
 class Approved(VersionEvent):
@@ -104,6 +110,7 @@ Event = Annotated[
     | Proposed
     | TryBegun
     | Gated
+    | Ablated
     | Approved
     | Rejected
     | RolledBack,

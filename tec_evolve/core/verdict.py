@@ -38,6 +38,16 @@ class Gain(Record):
     high: float
 
 
+class PartEffect(Record):
+    """What one part of a version contributes on select."""
+
+    name: str
+    text: str
+    left_out: Gain | None = Field(None, description="The whole version over the version without this part")
+    added_alone: Gain | None = Field(None, description="This part alone over none of the parts")
+    label: str
+
+
 class TaskRef(Record):
     """A task as the ledger knows it: hashes and labels, no text."""
 

@@ -9,7 +9,9 @@ from tec_evolve.core.attempt import Attempt, Spend
 from tec_evolve.core.capacity import Capacity
 from tec_evolve.core.provenance import Example, Run, SkillUse
 from tec_evolve.core.record import digest
-from tec_evolve.core.task import Task
+from tec_evolve.core.task import SEALED_SPLITS, Task
+from tec_evolve.core.wording import count
+from tec_evolve.core.errors import Unfinished
 from tec_evolve.engine.runner import Runner
 from tec_evolve.engine.worker import Job
 from tec_evolve.stats.summary import mean, reliability
@@ -19,6 +21,7 @@ EXAMPLES_KEPT = 20
 EXAMPLE_CHARS = 2000
 # After this many errors in a row the provider is down, and the other tasks would only wait in vain.
 ERRORS_IN_A_ROW = 24
+MOST_ERRORS = 0.25
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,26 @@ def run_tasks(
     run = tally.run(subject, suite.name if suite else "", split)
     runner.journal.keep_run(run)
     return run
+
+
+def scored_attempts(runner: Runner, title: str, jobs: Sequence[Job]) -> list[tuple[Task, Attempt]]:
+    """For comparisons. A few errors are left out; with many, the scores would say more about the provider."""
+    attempts = list(runner.attempts(title, jobs))
+    errors = [attempt.error for attempt in attempts if attempt.error]
+    if len(errors) > MOST_ERRORS * len(attempts):
+        first = f" The first: {errors[0]}" if jobs[0].task.split not in SEALED_SPLITS else ""
+        cause = f"{len(errors)} of {count(len(attempts), 'attempt')} were errors.{first}"
+        raise Unfinished(cause, "Run the command again; the work is kept.")
+    return [(job.task, attempt) for job, attempt in zip(jobs, attempts, strict=True) if attempt.score]
+
+
+def task_scores(
+    runner: Runner, title: str, capacity: Capacity, suite: Suite, tasks: Sequence[Task], repeats: int = 1
+) -> dict[str, float]:
+    scores: dict[str, list[float]] = defaultdict(list)
+    for task, attempt in scored_attempts(runner, title, [Job(capacity, suite, task, n) for task in tasks for n in range(repeats)]):
+        scores[task.id] += [attempt.score.value] if attempt.score else []
+    return {task: mean(values) for task, values in scores.items()}
 
 
 def example_of(task: Task, attempt: Attempt) -> Example:

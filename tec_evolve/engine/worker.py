@@ -91,7 +91,7 @@ class Worker:
 
     def _is_current(self, output: Output) -> bool:
         for call in output.calls:
-            today = self.known_models.get(call.model)
+            today = self.gateway.answered.get(call.model) or self.known_models.get(call.model)
             if call.answered_by and today and call.answered_by not in today:
                 return False
         return True

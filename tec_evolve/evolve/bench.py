@@ -9,6 +9,7 @@ from tec_evolve.core.record import digest
 from tec_evolve.core.task import Message, Task
 from tec_evolve.core.wording import count
 from tec_evolve.engine.runner import Runner
+from tec_evolve.engine.runs import scored_attempts
 from tec_evolve.engine.worker import Job
 from tec_evolve.evolve.brief import NoEdit, Outcome
 from tec_evolve.models.gateway import is_embedded
@@ -17,8 +18,6 @@ from tec_evolve.suites.suite import Suite, sample
 
 MOST_SELECT_TASKS = 100
 EMBEDDED_PROPOSAL_TOKENS = 400
-# Past this share of errors, a score says more about the provider than about the capacity.
-MOST_ERRORS = 0.25
 
 
 class Bench:
@@ -31,12 +30,8 @@ class Bench:
     def outcomes(self, capacity: Capacity, tasks: Sequence[Task], title: str) -> list[Outcome]:
         """Attempts that ended in an error are left out. With no title, no progress is shown."""
         runner = self.runner if title else self.runner.quietly()
-        attempts = list(runner.attempts(title, [Job(capacity, self._suite, task) for task in tasks]))
-        errors, bar = [attempt.error for attempt in attempts if attempt.error], self.runner.settings.policy.pass_score
-        if len(errors) > max(1, MOST_ERRORS * len(attempts)):
-            cause = f"{len(errors)} of {count(len(attempts), 'attempt')} were errors. The first: {errors[0]}"
-            raise Unfinished(cause, "Run the command again; the work is kept.")
-        scored = zip(tasks, attempts, strict=True)
+        scored = scored_attempts(runner, title, [Job(capacity, self._suite, task) for task in tasks])
+        bar = runner.settings.policy.pass_score
         return [Outcome(task, attempt, attempt.score.value >= bar) for task, attempt in scored if attempt.score]
 
     def scores(self, capacity: Capacity, tasks: Sequence[Task], title: str) -> dict[str, float]:

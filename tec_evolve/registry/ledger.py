@@ -95,6 +95,10 @@ class Registry:
                     self.tag(self.state.version(event.capacity, event.version))
         return event_id
 
+    def rehearse(self, event: ev.Event) -> None:
+        """Raise as `record` would, and write nothing."""
+        rules.apply(State(self._read), event, "")
+
     def tag(self, version: Version) -> None:
         self.store.move(f"refs/tags/{version.capacity}/{version.label}", version.id)
 

@@ -42,6 +42,9 @@ def apply(state: State, event: ev.Event, event_id: str) -> None:
             state.put(state.lab.but(models=state.lab.models | {event.model: event.answered_by}))
         case ev.Baseline() | ev.Proposed():
             _add_version(state, event, event_id)
+        case ev.Ablated():
+            version = state.version(event.capacity, event.version)
+            state.put(version.but(events=[*version.events, event_id]), version.capacity, version.id)
         case _:
             version = state.version(event.capacity, event.version)
             _save(state, _decide(state, version.but(events=[*version.events, event_id]), event, event_id))
@@ -89,7 +92,7 @@ def _add_version(state: State, event: ev.Baseline | ev.Proposed, event_id: str) 
     if isinstance(event, ev.Baseline):
         require_unused(state, name)
         state.put(state.lab.but(capacities=[*state.lab.capacities, name]))
-        capacity, parent = CapacityState(name=name, suites=event.suites, live=event.version, versions=[]), None
+        capacity, parent = CapacityState(name=name, suites=event.suites, input_name=event.input_name, live=event.version, versions=[]), None
     else:
         capacity, parent = state.need(CapacityState, name), event.parent
         if not state.version(name, parent).was_live or event.version in capacity.versions:
@@ -113,7 +116,7 @@ def _change_suite(state: State, event: ev.SuiteChanged, event_id: str) -> None:
     old = state.get(SuiteState, name) or SuiteState()
     basis = old.basis if event.action in ("amend", "drop") else event.digest
     state.put(SuiteState(digest=event.digest, basis=basis, events=[*old.events, event_id]), name)
-    splits = (state.get(Members, name) or Members()).splits | event.placed
+    splits = state.members(name) | event.placed
     state.put(Members(splits={task: split for task, split in splits.items() if split}), name)
     others = [suite for suite in state.lab.suites if suite != name]
     state.put(state.lab.but(suites=others if event.action == "remove" else sorted([*others, name])))

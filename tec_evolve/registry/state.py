@@ -32,6 +32,7 @@ class LabState(Record):
 class CapacityState(Record):
     name: str
     suites: list[str] = Field(description="The gain is tested on the first; all are checked for regressions")
+    input_name: str = Field("input", description="The placeholder that stands for a task's main input")
     live: str
     versions: list[str] = Field(description="Commit ids; vN is the Nth")
     pending: list[str] = Field(default_factory=list, description="Undecided candidates that have not failed")
@@ -108,6 +109,9 @@ class State:
 
     def version(self, capacity: str, commit: str) -> Version:
         return self.need(Version, capacity, commit)
+
+    def members(self, suite: str) -> dict[str, Split]:
+        return (self.get(Members, suite) or Members()).splits
 
     def tries(self, parent_digest: str) -> list[Try]:
         return (self.get(Tries, parent_digest) or Tries()).tries

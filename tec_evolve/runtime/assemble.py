@@ -76,8 +76,8 @@ def _turns(capacity: Capacity, view: View, large: dict[str, str]) -> list[Messag
     named = {name: value for name, value in view.inputs.items() if name not in capacity.placeholders}
     if not (named or view.input):
         named = view.inputs
-    before = [f"{name}: {value}" for name, value in named.items() if value]
-    for name, text in view.files.items():
+    before = [f"{name}: {value}" for name, value in sorted(named.items()) if value]
+    for name, text in sorted(view.files.items()):
         before.append(f"File {name} is long; read it with `read_part`." if name in large else f"File {name}:\n{text}")
     choices = "\n".join(f"({chr(ord('A') + index)}) {choice}" for index, choice in enumerate(view.choices))
     turns = [{"role": "user", "content": view.input}] if isinstance(view.input, str) else list(map(dict, view.input))

@@ -1,7 +1,7 @@
 """Descriptions of scores: means with intervals, percentiles, pass@k and pass^k."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -20,6 +20,15 @@ def gain_of(differences: Sequence[float], alpha: float, horizon: int | None = No
     horizon = horizon or len(differences)
     low, high = lower_bound(differences, horizon, alpha), upper_bound(differences, horizon, alpha)
     return Gain(mean(differences), low, max(low, high))
+
+
+def grouped_differences(ours: Mapping[str, float], theirs: Mapping[str, float], groups: Mapping[str, str]) -> list[float]:
+    """One difference per group of tasks, from the tasks that both sides have a score for."""
+    members: dict[str, list[float]] = {}
+    for task in ours:
+        if task in theirs:
+            members.setdefault(groups[task], []).append(ours[task] - theirs[task])
+    return list(map(mean, members.values()))
 
 
 def mean(values: Iterable[float]) -> float:

@@ -43,17 +43,16 @@ class Shelf:
                 "Move it out of the way, or choose another name.",
             )
 
-    def save(self, suite: Suite, record: Callable[[str], object]) -> None:
+    def save(self, suite: Suite, record: Callable[[], object]) -> None:
         """Stage the files, `record` their seal, then move them in. `open` finishes a move that was cut short."""
-        seal = seal_of(suite.spec, suite.contents)
-        staging = self._staging(suite.name, seal)
+        staging = self._staging(suite.name, suite.seal)
         stated = suite.spec.model_dump(include={"format", "normaliser"}) | suite.spec.model_dump(exclude_defaults=True)
         stated["verifier"] = {"kind": suite.spec.verifier.kind, **stated.get("verifier", {})}
         files = suite.contents | {SPEC: (HEADER + dump_yaml(stated)).encode()}
         for name in NAMES:
             write_file(staging / name, files.get(name, b""))
-        record(seal)
-        self._finish(suite.name, seal)
+        record()
+        self._finish(suite.name, suite.seal)
 
     def set_aside(self, name: str, seal: str) -> Path:
         """A removed suite's files are moved, not deleted."""

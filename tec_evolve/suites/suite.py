@@ -49,6 +49,10 @@ class Suite:
             lines[f"{task.split}.jsonl"].append(task.model_dump_json(exclude_defaults=True, exclude={"split"}) + "\n")
         return {name: "".join(rows).encode() for name, rows in lines.items()}
 
+    @cached_property
+    def seal(self) -> str:
+        return seal_of(self.spec, self.contents)
+
     def verifier_of(self, task: Task) -> VerifierSpec:
         return task.verifier or self.spec.verifier
 

@@ -17,15 +17,19 @@ MODELS = [f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M", 
 CONVERSION = 1
 
 
-def prepared(name: str) -> Path:
-    """The folder of the converted model. It appears whole or not at all."""
+def cache_folder(name: str) -> Path:
     if name not in MODELS:
         known = ", ".join(f"embedded/{model}" for model in MODELS)
         raise BadInput(f"There is no embedded model {name!r}.", f"Choose one of: {known}.")
     cache = Path(os.environ.get("TEC_CACHE") or user_cache_path("tec-evolve"))
-    folder = cache / f"{name.replace('/', '--')}-q8-{CONVERSION}"
+    return cache / f"{name.replace('/', '--')}-q8-{CONVERSION}"
+
+
+def prepared(name: str) -> Path:
+    """The folder of the converted model. It appears whole or not at all."""
+    folder = cache_folder(name)
     if not folder.exists():
-        cache.mkdir(parents=True, exist_ok=True)
+        folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{folder}.lock"):
             if not folder.exists():
                 _build(name, folder)

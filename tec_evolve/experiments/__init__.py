@@ -1,0 +1,1 @@
+"""Measurements on open tasks that promote nothing."""

@@ -1,0 +1,60 @@
+"""A capacity cut into parts that can be left out one by one: sections of the prompt, items of a skill, and files."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from tec_evolve.core.capacity import PROMPT, Capacity, component_of
+from tec_evolve.core.skill import FRONT_MATTER
+from tec_evolve.core.wording import excerpt
+
+# Coarsest first: the first that finds two or more is used.
+SECTIONS = (r"^#+ .*(?:\n(?!#+ ).*)*\n?", r"^.*\S.*(?:\n.*\S.*)*\n*", r"^.*\S.*\n*")
+ITEM = re.compile(r"^(?:[-*]|\d+[.)]) .*(?:\n[ \t]+\S.*)*\n?", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str
+    component: str
+    text: str = ""
+    path: str = ""
+    """With a path, the part is the span of that file from `start`; without, the whole component."""
+    start: int = 0
+
+
+def parts_of(capacity: Capacity) -> list[Part]:
+    parts = _spans(PROMPT, _sections(capacity.prompt))
+    for name in capacity.skills:
+        path = f"skills/{name}/SKILL.md"
+        front = FRONT_MATTER.match(capacity.text(path))
+        items = list(ITEM.finditer(capacity.text(path), front.end() if front else 0))
+        parts += _spans(path, items) if len(items) > 1 else [Part(f"skill:{name}", f"skill:{name}")]
+    whole = [name for name in capacity.components if name == "tools" or name.startswith("memory:")]
+    return parts + [Part(name, name) for name in whole]
+
+
+def without(capacity: Capacity, parts: Iterable[Part]) -> Capacity:
+    # From the end, so that the earlier spans stay where they are.
+    for part in sorted(parts, key=lambda part: -part.start):
+        if part.path:
+            text = capacity.text(part.path)
+            capacity = capacity.with_files({part.path: (text[: part.start] + text[part.start + len(part.text) :]).encode()})
+        else:
+            capacity = Capacity({path: data for path, data in capacity.files.items() if component_of(path) != part.component})
+    return capacity
+
+
+def _sections(prompt: str) -> list[re.Match[str]]:
+    cuts = [list(re.finditer(pattern, prompt, re.MULTILINE)) for pattern in SECTIONS]
+    if len(cuts[0]) > 1 and (preamble := re.match(r"\s*\S.*", prompt[: cuts[0][0].start()], re.DOTALL)):
+        cuts[0].insert(0, preamble)
+    return next((cut for cut in cuts if len(cut) > 1), cuts[-1])
+
+
+def _spans(path: str, matches: list[re.Match[str]]) -> list[Part]:
+    component = component_of(path)
+    return [
+        Part(f"{component} {number}: {excerpt(match[0], 50)}", component, match[0], path, match.start())
+        for number, match in enumerate(matches, 1)
+    ]

@@ -1,0 +1,1 @@
+"""What each command does. `api.Lab` is its public face."""

@@ -1,0 +1,254 @@
+"""The commands as methods. Each opens the lab afresh, so a `Lab` never goes stale and needs no closing."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tec_evolve.core.parsing import validate
+from tec_evolve.core.progress import Observer
+from tec_evolve.core.task import Budget, Split
+from tec_evolve.core.verdict import Goal, Verdict
+from tec_evolve.lab import audit, decisions, deploy, history, lines, proposals, suite_changes, suite_import, suite_summary, verify, work
+from tec_evolve.lab.home import Home, create, find_root
+from tec_evolve.suites.reading import ReadOptions
+
+if TYPE_CHECKING:
+    from tec_evolve.core.provenance import Run
+    from tec_evolve.evolve.loop import Evolution
+    from tec_evolve.experiments.ablate import Ablation
+    from tec_evolve.gate.forecast import Forecast
+
+Names = str | Sequence[str]
+"""One, or several."""
+
+
+class Lab:
+    """A lab on disk: the one at `path`, or the nearest above the current folder.
+
+    Each method returns what its command prints with `--json`, as an object, and raises `TecError` where the command
+    would stop with a message. `**caps` are `max_calls`, `max_tokens`, `max_cost` and `max_seconds`; `**reading` are
+    `input`, `expected`, `sheet`, `encoding` and `skip_unsupported`.
+    """
+
+    def __init__(self, path: str | Path | None = None, *, _observer: Observer | None = None) -> None:
+        self.path = find_root(path)
+        self._observer = _observer or _Warnings()
+
+    @classmethod
+    def init(cls, path: str | Path = ".") -> Lab:
+        return cls(create(Path(path)))
+
+    def _open(self) -> closing[Home]:
+        return closing(Home(self.path, self._observer))
+
+    def suite_add(
+        self, name: str, *files: str | Path, verifier: str | None = None, judge: str | None = None, split: Split | None = None, **reading: Any
+    ) -> suite_summary.SuiteSummary:
+        with self._open() as home:
+            return suite_import.add(home, name, files, _reading(**reading), verifier, judge, split)
+
+    @staticmethod
+    def suite_preview(file: str | Path, *, verifier: str | None = None, **reading: Any) -> suite_import.Preview:
+        return suite_import.preview(file, _reading(**reading), verifier)
+
+    def suite_show(self, name: str) -> suite_summary.SuiteSummary:
+        with self._open() as home:
+            return suite_summary.summary(home, name)
+
+    def suite_amend(
+        self,
+        name: str,
+        file: str | Path | None = None,
+        *,
+        reason: str,
+        task: str | None = None,
+        answer: str | None = None,
+        verifier: str | None = None,
+        judge: str | None = None,
+        from_disk: bool = False,
+        **reading: Any,
+    ) -> suite_changes.SuiteChange:
+        amendment = suite_changes.Amendment(file, _reading(**reading), task, answer, verifier, judge, from_disk)
+        with self._open() as home:
+            return suite_changes.amend(home, name, amendment, reason)
+
+    def suite_drop(self, name: str, *tasks: str, reason: str) -> suite_changes.SuiteChange:
+        with self._open() as home:
+            return suite_changes.drop(home, name, tasks, reason)
+
+    def suite_reveal(self, name: str, *tasks: str, reason: str = "") -> suite_changes.SuiteChange:
+        with self._open() as home:
+            return suite_changes.reveal(home, name, tasks, reason)
+
+    def suite_attach(self, capacity: str, suite: str, *others: str, reason: str = "") -> suite_summary.SuiteSummary:
+        with self._open() as home:
+            return suite_changes.attach(home, capacity, [suite, *others], reason)
+
+    def suite_remove(self, name: str, *, reason: str = "") -> str:
+        with self._open() as home:
+            return suite_changes.remove(home, name, reason)
+
+    def new(
+        self,
+        name: str,
+        *,
+        suite: Names = (),
+        model: str | None = None,
+        prompt: str | Path | None = None,
+        skill: str | Path | Sequence[str | Path] = (),
+        tools: str | Path | None = None,
+        agent: str | None = None,
+        in_place: bool = False,
+        reason: str = "",
+    ) -> proposals.NewVersion:
+        """`prompt` and `tools` are files, `skill` is folders, and `agent` is a command line."""
+        skills = [Path(folder) for folder in _several(skill)]
+        given = proposals.Ingredients(model, Path(prompt) if prompt else None, skills, Path(tools) if tools else None, agent, in_place)
+        with self._open() as home:
+            return proposals.new(home, name, _several(suite), given, reason)
+
+    def run(
+        self,
+        name: str,
+        *,
+        split: Split = "train",
+        suite: str | None = None,
+        input: str | None = None,
+        inputs: Mapping[str, str] | None = None,
+        limit: int | None = None,
+        repeats: int = 1,
+        working_copy: bool = False,
+        **caps: Any,
+    ) -> Run:
+        with self._open() as home:
+            if input is not None or inputs:
+                return work.run_input(home, name, input or "", inputs or {}, working_copy, _caps(**caps))
+            return work.run(home, name, split, suite, limit, repeats, working_copy, _caps(**caps))
+
+    def propose(
+        self,
+        name: str,
+        reason: str,
+        *,
+        run: Names = (),
+        feedback: str = "",
+        ref: Names = (),
+        claim: Names = (),
+        target: str | None = None,
+        source: str | None = None,
+        force: bool = False,
+    ) -> proposals.NewVersion:
+        grounds = proposals.Grounds(_several(run), feedback, _several(ref), _several(claim), target, source)
+        with self._open() as home:
+            return proposals.propose(home, name, reason, grounds, force)
+
+    def evolve(
+        self,
+        name: str,
+        *,
+        steps: int = 1,
+        proposer: Names = (),
+        proposer_model: str | None = None,
+        goal: Goal = "better",
+        approve: bool = False,
+        **caps: Any,
+    ) -> Evolution:
+        with self._open() as home:
+            return work.evolve(home, name, steps, _several(proposer), proposer_model, goal, approve, _caps(**caps))
+
+    def gate(self, version: str, *, goal: Goal = "better", reason: str = "", **caps: Any) -> Verdict:
+        with self._open() as home:
+            return work.gate(home, version, goal, reason, _caps(**caps))
+
+    def gate_dry_run(self, version: str, *, goal: Goal = "better") -> Forecast:
+        with self._open() as home:
+            return work.plan_gate(home, version, goal)
+
+    def approve(self, version: str, reason: str = "") -> decisions.Decision:
+        with self._open() as home:
+            return decisions.approve(home, version, reason)
+
+    def reject(self, version: str, reason: str = "") -> decisions.Decision:
+        with self._open() as home:
+            return decisions.reject(home, version, reason)
+
+    def rollback(self, name: str, reason: str = "", *, to: str | None = None) -> decisions.Decision:
+        with self._open() as home:
+            return decisions.rollback(home, name, to, reason)
+
+    def restore(self, name: str) -> decisions.Decision:
+        with self._open() as home:
+            return decisions.restore(home, name)
+
+    def rebase(self, version: str, *, edit: bool = False) -> proposals.NewVersion:
+        with self._open() as home:
+            return proposals.rebase(home, version, edit)
+
+    def status(self, name: str | None = None) -> history.Status:
+        with self._open() as home:
+            return history.status(home, name)
+
+    def log(self, name: str | None = None) -> history.Log:
+        with self._open() as home:
+            return history.log(home, name)
+
+    def show(self, name: str, *, at: str | None = None) -> history.Shown:
+        with self._open() as home:
+            return history.show(home, name, at)
+
+    def diff(self, name: str, other: str | None = None) -> history.Diff:
+        with self._open() as home:
+            return history.diff(home, name, other)
+
+    def why(self, name: str) -> history.Story:
+        with self._open() as home:
+            return history.story(home, home.registry.find(name))
+
+    def why_line(self, name: str, text: str, *, at: str | None = None) -> lines.LineSearch:
+        with self._open() as home:
+            return lines.why_line(home, name, text, at)
+
+    def blame(self, name: str) -> lines.Blame:
+        with self._open() as home:
+            return lines.blame(home, name)
+
+    def verify(self) -> verify.Verification:
+        with self._open() as home:
+            return verify.verify(home)
+
+    def audit(self, name: str, *, measure: bool = False, value: float | None = None, **caps: Any) -> audit.Audit:
+        with self._open() as home:
+            return audit.measure(home, name, value, _caps(**caps)) if measure else audit.audit(home, name)
+
+    def ablate(self, name: str, *, plan: str | Path | None = None, **caps: Any) -> Ablation:
+        with self._open() as home:
+            return work.ablate(home, name, plan, _caps(**caps))
+
+    def export(self, name: str, folder: str | Path) -> deploy.Manifest:
+        with self._open() as home:
+            return deploy.export(home, name, Path(folder))
+
+
+class _Warnings(Observer):
+    def warn(self, message: str) -> None:
+        warnings.warn(message, stacklevel=2)
+
+
+def _several(given: Any) -> list[Any]:
+    return [given] if isinstance(given, str | Path) else list(given)
+
+
+def _caps(
+    max_calls: int | None = None, max_tokens: int | None = None, max_cost: float | None = None, max_seconds: float | None = None
+) -> Budget:
+    return validate(Budget, {"calls": max_calls, "tokens": max_tokens, "cost": max_cost, "seconds": max_seconds}, "The caps")
+
+
+def _reading(
+    input: Names = (), expected: str | None = None, sheet: str | None = None, encoding: str | None = None, skip_unsupported: bool = False
+) -> ReadOptions:
+    return ReadOptions(tuple(_several(input)), expected, sheet=sheet, encoding=encoding, skip_unsupported=skip_unsupported)

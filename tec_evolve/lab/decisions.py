@@ -1,0 +1,97 @@
+"""Approve, reject and roll back, and bring the working copy into line."""
+
+from pydantic import Field
+
+from tec_evolve.core import events as ev
+from tec_evolve.core.capacity import Capacity
+from tec_evolve.core.errors import BadInput, Refused, TecError
+from tec_evolve.core.record import Record
+from tec_evolve.lab.home import Home
+from tec_evolve.lab.trail import claim_of
+from tec_evolve.registry.state import Version
+
+
+class Decision(Record):
+    capacity: str
+    version: str
+    action: str
+    live: str
+    claim: str
+    notes: list[str] = Field(default_factory=list)
+
+
+def approve(home: Home, reference: str, reason: str, by_policy: bool = False) -> Decision:
+    registry = home.registry
+    with registry.locked():
+        version = candidate(home, reference)
+        replaced = registry.live(version.capacity)
+        event = ev.Approved(capacity=version.capacity, version=version.id, policy=home.policy_digest, by_policy=by_policy, reason=reason)
+        registry.rehearse(event)
+        # Both must be whole: one is about to serve, and the other is what a rollback returns to.
+        target, before = registry.load(version), registry.load(replaced)
+        home.suites_of(version.capacity)
+        registry.record(event)
+        return _decision(home, version, "approved", _refresh(home, version.capacity, target, before))
+
+
+def reject(home: Home, reference: str, reason: str) -> Decision:
+    registry = home.registry
+    with registry.locked():
+        version = candidate(home, reference)
+        registry.record(ev.Rejected(capacity=version.capacity, version=version.id, reason=reason))
+        live = registry.live(version.capacity)
+        showing_it = home.working_copy(version.capacity).read().digest == version.digest
+        notes = _refresh(home, version.capacity, registry.load(live), None) if showing_it else []
+        return _decision(home, version, "rejected", notes + [f"The files are those of {live.label} again."] * showing_it)
+
+
+def rollback(home: Home, name: str, to: str | None, reason: str) -> Decision:
+    registry = home.registry
+    with registry.locked():
+        name, _, label = name.partition("@")
+        live = registry.live(name)
+        if label and (to or registry.find(f"{name}@{label}") != live):
+            raise BadInput(f"{name}@{label} is ambiguous here.", f"To return to {label}, run `tec rollback {name} --to {label}`.")
+        version = registry.find(f"{name}@{to.rpartition('@')[2]}") if to else registry.parent(live)
+        if not version:
+            raise Refused(f"{live} is the baseline, so there is nothing before it.", "Name a version with --to.")
+        target = registry.load(version)
+        registry.record(ev.RolledBack(capacity=name, version=version.id, replaces=live.id, reason=reason))
+        try:
+            before = registry.load(live)
+        except TecError:
+            before = None  # Damage to the version being left must not stand in the way of leaving it.
+        notes = _refresh(home, name, target, before)
+        if registry.state.lab.models.get(target.design.model) == []:
+            notes.append(f"Its model, {target.design.model}, is known to be retired, so {version.label} may not run.")
+        return _decision(home, version, "rolled back to", notes)
+
+
+def restore(home: Home, reference: str) -> Decision:
+    """Put a version's files in the working copy. Nothing goes live, and edits that no version holds are set aside."""
+    version = home.registry.find(reference)
+    result = home.working_copy(version.capacity).refresh(home.registry.load(version), home.registry.store.holds, lambda _: True)
+    return _decision(home, version, "files restored from", [f"Your edit is kept in {path}." for path in result.set_aside])
+
+
+def candidate(home: Home, reference: str) -> Version:
+    if "@" not in reference:
+        pending = [home.registry.state.version(reference, id_) for id_ in home.registry.capacity(reference).pending]
+        raise BadInput("Say which version.", f"Such as {pending[-1]}." if pending else f"{reference} has no open candidate.")
+    return home.registry.find(reference)
+
+
+def _refresh(home: Home, name: str, target: Capacity, before: Capacity | None) -> list[str]:
+    """The decision is on record by now, so a fault here is a note. A hand edit stays, unless its file has to go."""
+    gone = before.files.keys() - target.files.keys() if before else set()
+    try:
+        result = home.working_copy(name).refresh(target, home.registry.store.holds, gone.__contains__)
+    except (TecError, OSError) as error:
+        return [f"The files were not updated: {error} Mend that, and run `tec restore {name}`."]
+    left = [f"{path} has edits that were never proposed, so it is not what is live. `tec restore {name}` sets them aside." for path in result.left]
+    return left + [f"Your edit is kept in {path}." for path in result.set_aside]
+
+
+def _decision(home: Home, version: Version, action: str, notes: list[str]) -> Decision:
+    live = home.registry.live(version.capacity)
+    return Decision(capacity=version.capacity, version=version.label, action=action, live=live.label, claim=claim_of(live), notes=notes)

@@ -1,0 +1,168 @@
+"""Bring task files into a suite, and keep every linked suite's duplicates in one split."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import JsonValue
+
+from tec_evolve.core import events as ev
+from tec_evolve.core.errors import BadInput, Refused
+from tec_evolve.core.parsing import parse_mapping, validate
+from tec_evolve.core.record import Record, digest
+from tec_evolve.core.task import SPLITS, Split, Task
+from tec_evolve.core.verifier import KINDS, VerifierSpec
+from tec_evolve.core.wording import count, listing
+from tec_evolve.host.files import checked_name, read_yaml
+from tec_evolve.lab.home import Home
+from tec_evolve.lab.suite_summary import SuiteSummary, summary
+from tec_evolve.registry.state import Members
+from tec_evolve.suites import verifiers
+from tec_evolve.suites.grouping import AUDIT_FROM, group
+from tec_evolve.suites.reading import ReadOptions, Reading, read_tasks
+from tec_evolve.suites.suite import Suite, SuiteFile
+
+Action = Literal["add", "regroup", "reveal", "amend", "drop"]
+Source = str | Path
+
+
+class Preview(Record):
+    tasks: list[dict[str, JsonValue]]
+    verifier: str
+    notes: list[str]
+
+
+def verifier_from(stated: str | None) -> VerifierSpec | None:
+    """A kind, `command:PROGRAM ARGUMENTS`, `module:object`, a YAML mapping, or a YAML file that holds one."""
+    if stated is None:
+        return None
+    kind, colon, rest = stated.strip().partition(":")
+    if stated.endswith((".yaml", ".yml")) and kind != "command":
+        return read_yaml(VerifierSpec, Path(stated))
+    fields: dict[str, Any] = {"kind": kind.lower()}
+    if kind.startswith("{"):
+        fields = parse_mapping(stated, "--verifier")
+    elif colon:
+        fields = {"kind": "command", "run": shlex.split(rest)} if kind == "command" else {"kind": "custom", "function": stated}
+    elif kind.lower() not in KINDS:
+        raise BadInput(f"There is no verifier {stated!r}.", f"Choose from: {', '.join(KINDS[:10])}; or module:object.")
+    return validate(VerifierSpec, fields, "--verifier")
+
+
+def read(sources: Sequence[Source], options: ReadOptions, spec: VerifierSpec | None, split: Split | None = None) -> Reading:
+    options = replace(options, needs_expected=not spec or verifiers.needs_expected(spec))
+    readings = [read_tasks(source, options, split) for source in sources]
+    return Reading([task for one in readings for task in one.tasks], [note for one in readings for note in one.notes])
+
+
+def fitting_verifier(tasks: list[Task]) -> VerifierSpec:
+    plain = [task for task in tasks if not task.verifier]
+    if plain and all(task.choices for task in plain):
+        return VerifierSpec(kind="choice")
+    if plain and all(isinstance(task.expected, dict) for task in plain):
+        return VerifierSpec(kind="json")
+    worked = plain and all(re.search(r"####\s*-?[\d.,]+\s*$", task.answers[0]) for task in plain)
+    return VerifierSpec(kind="number" if worked else "exact")
+
+
+def preview(source: Source, options: ReadOptions, verifier: str | None) -> Preview:
+    spec = verifier_from(verifier)
+    reading = read([source], options, spec)
+    hidden = {"id", "source", "input_name", "metadata"}
+    rows = [
+        {"input": task.input, "expected": task.expected} | task.model_dump(mode="json", exclude_defaults=True, exclude=hidden)
+        for task in reading.tasks
+    ]
+    return Preview(tasks=rows, verifier=(spec or fitting_verifier(reading.tasks)).kind, notes=reading.notes)
+
+
+def add(
+    home: Home, name: str, sources: Sequence[Source], options: ReadOptions, verifier: str | None, judge: str | None, split: Split | None
+) -> SuiteSummary:
+    checked_name(name, "suite")
+    if split and split not in SPLITS:
+        raise BadInput(f"There is no split {split!r}.", f"Choose from: {', '.join(SPLITS)}.")
+    with home.registry.locked():
+        old, spec = _existing(home, name), verifier_from(verifier)
+        if old and ((spec and spec != old.spec.verifier) or (judge and judge != old.spec.judge)):
+            raise Refused(f"{name} is judged another way.", f"Change that with `tec suite amend {name} --verifier KIND -m REASON`.")
+        reading = read(sources, options, old.spec.verifier if old else spec, split)
+        file = old.spec if old else SuiteFile(verifier=spec or fitting_verifier(reading.tasks), judge=judge)
+        require_judgeable(Suite(name, file, reading.tasks))
+        tasks = _merged(old.tasks if old else [], reading.tasks)
+        added = len(tasks) - len(old.tasks if old else [])
+        reason = f"Add {count(added, 'task')} from {listing(Path(source).name for source in sources)}"
+        notes = save(home, Suite(name, file, tasks), "add", reason)
+    result = summary(home, name)
+    return result.but(added=added, duplicates=result.duplicates + len(reading.tasks) - added, notes=reading.notes + notes)
+
+
+def _existing(home: Home, name: str) -> Suite | None:
+    known = home.registry.state.lab.suites
+    if name in known:
+        return home.suite(name)
+    if name.casefold() in map(str.casefold, known):
+        raise Refused(f"A suite has the name {name} in another letter case.", "Use that name, or another.")
+    home.shelf.require_free(name)
+    return None
+
+
+def require_judgeable(suite: Suite) -> None:
+    for task in suite.tasks:
+        verifiers.check_task(suite.verifier_of(task), task, suite.spec.judge)
+
+
+def _merged(old: list[Task], new: list[Task]) -> list[Task]:
+    """A row that is there already is not added again. It keeps the more exposed split, and gains the new row's marks."""
+    tasks = {task.id: task for task in old}
+    # An amended task keeps its id, so it is also looked for by what it says now.
+    by_content = {digest(task.view.but(input_name="input"), task.answers, task.verifier)[:12]: task.id for task in old}
+    for task in new:
+        if same := tasks.get(by_content.get(task.id, task.id)):
+            split = min(filter(None, (same.split, task.split)), key=SPLITS.index, default=None)
+            tags = list(dict.fromkeys([*same.tags, *task.tags]))
+            task = same.but(split=split, tags=tags, must_pass=same.must_pass or task.must_pass)
+        tasks[task.id] = task
+    return list(tasks.values())
+
+
+def linked(home: Home, names: Sequence[str]) -> list[str]:
+    """These suites, and those that share a capacity with them, however indirectly."""
+    registry, found = home.registry, list(names)
+    sets = [registry.capacity(capacity).suites for capacity in registry.state.lab.capacities]
+    for name in found:
+        found += dict.fromkeys(other for suites in sets if name in suites for other in suites if other not in found)
+    return found
+
+
+def save(home: Home, suite: Suite, action: Action, reason: str, amended: Sequence[str] = (), beside: Sequence[str] = ()) -> list[str]:
+    """Group the suite with all that are linked to it, and record each one that changed. Returns what users should know."""
+    suites = [suite, *(home.suite(name) for name in linked(home, [suite.name, *beside])[1:])]
+    # A group column means something within its own suite only.
+    pooled = [task.but(declared_group=f"{one.name}/{task.declared_group}") if task.declared_group else task for one in suites for task in one.tasks]
+    grouping = group(pooled, with_audit=len(suite.tasks) >= AUDIT_FROM)
+    placed, notes = iter(grouping.tasks), []
+    for one in suites:
+        tasks = [new.but(declared_group=old.declared_group) if old.declared_group else new for old, new in zip(one.tasks, placed, strict=False)]
+        if moved := sum(old.split not in (None, new.split) for old, new in zip(one.tasks, tasks, strict=True)):
+            notes.append(f"{one.name}: {count(moved, 'task')} joined duplicates in a more exposed split.")
+        event = (action, reason, amended) if one is suite else ("regroup", f"Duplicates of tasks in {suite.name}", ())
+        _record(home, Suite(one.name, one.spec, tasks), *event)
+    if grouping.conflicts:
+        places = listing((" and ".join(task.source for task in same[:2]) for same in grouping.conflicts), 3)
+        notes.append(f"Conflicting labels: {count(len(grouping.conflicts), 'input')} with different answers ({places}).")
+    return notes
+
+
+def _record(home: Home, suite: Suite, action: Any, reason: str, amended: Sequence[str]) -> None:
+    state = home.registry.state
+    if suite.name in state.lab.suites and suite.seal == home.seal(suite.name) and action != "amend":
+        return
+    before = state.members(suite.name)
+    placed = {task.id: task.split for task in suite.tasks if before.get(task.id) != task.split}
+    placed |= {task: None for task in before if task not in suite.by_id}
+    event = ev.SuiteChanged(suite=suite.name, action=action, digest=suite.seal, placed=placed, amended=list(amended), reason=reason)
+    home.shelf.save(suite, lambda: home.registry.record(event))
