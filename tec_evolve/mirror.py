@@ -30,25 +30,38 @@ class Mirror:
 
     def verdict(self, verdict: Verdict) -> None:
         metrics = {f"gain_{name}": value for name, value in verdict.gain or ()} | _spend(verdict.spend)
-        details = {"version": verdict.version, "parent": verdict.parent, "goal": verdict.goal, "verdict": verdict.verdict}
+        details = {
+            "version": verdict.version,
+            "parent": verdict.parent,
+            "goal": verdict.goal,
+            "verdict": verdict.verdict,
+        }
         checks = {f"check.{name}": check.status for name, check in verdict.checks.items()}
-        self._write(verdict.capacity, f"gate {verdict.version}", "gate", details | checks, metrics | {"alpha": verdict.alpha})
+        self._write(
+            verdict.capacity, f"gate {verdict.version}", "gate", details | checks, metrics | {"alpha": verdict.alpha}
+        )
 
-    def _write(self, capacity: str, name: str, kind: str, details: Mapping[str, str], metrics: Mapping[str, Any]) -> None:
+    def _write(
+        self, capacity: str, name: str, kind: str, details: Mapping[str, str], metrics: Mapping[str, Any]
+    ) -> None:
         if not self._working:
             return
         try:
             client = tracking_client(tracking_uri(self._lab))
             from mlflow.entities import Metric, Param
 
-            run_id = client.create_run(self._experiment(client, capacity), run_name=name, tags={"tec.kind": kind}).info.run_id
+            run_id = client.create_run(
+                self._experiment(client, capacity), run_name=name, tags={"tec.kind": kind}
+            ).info.run_id
             now = int(time.time() * 1000)
             known = [Metric(key, value, now, 0) for key, value in metrics.items() if value is not None]
             client.log_batch(run_id, known, [Param(key, value) for key, value in details.items()])
             client.set_terminated(run_id)
         except Exception as error:
             self._working = False
-            self._observer.warn(f"MLflow was not updated; the ledger has everything. ({excerpt(redact(str(error)), 160)})")
+            self._observer.warn(
+                f"MLflow was not updated; the ledger has everything. ({excerpt(redact(str(error)), 160)})"
+            )
 
     def _experiment(self, client: Any, capacity: str) -> str:
         name = f"tec/{capacity}"

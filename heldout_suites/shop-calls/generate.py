@@ -60,7 +60,7 @@ ITEMS = [
 ]
 OPENINGS = ["", "", "", "Hi. ", "Hello, quick one. ", "Good morning. ", "Sorry to bother you. "]
 CLOSINGS = ["", "", "", " Thanks.", " Thank you!", " Cheers."]
-ITEMS_PER_REQUEST = 6
+ITEMS_PER_REQUEST = 5
 
 
 def tasks(seed: int) -> list[tuple[str, str]]:

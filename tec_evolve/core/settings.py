@@ -32,7 +32,9 @@ class Policy(Record):
     allow_required: bool = Field(True, description="Whether the goal `required` may be used")
     pass_score: float = Field(0.8, gt=0, le=1, description="A graded score from here up counts as a passed task")
     max_errors: float = Field(0.03, ge=0, le=0.1, description="The share of either arm's attempts that may be errors")
-    max_cost_ratio: float = Field(20, gt=0, description="Cost per task over the parent's; in tokens if there is no price")
+    max_cost_ratio: float = Field(
+        20, gt=0, description="Cost per task over the parent's; in tokens if there is no price"
+    )
     max_cost_per_task: float = Field(1.0, gt=0, description="US dollars, on average")
     max_latency: float = Field(300, gt=0, description="Seconds per task, at the 95th percentile")
     max_size: int = Field(2_000_000, gt=0, description="Bytes in all the files of a version")

@@ -50,7 +50,9 @@ class Journal:
         return Output.model_validate_json(rows[0][0]) if rows else None
 
     def outputs_of(self, task: str) -> list[Output]:
-        return [Output.model_validate_json(body) for (body,) in self._query("SELECT body FROM outputs WHERE task = ?", task)]
+        return [
+            Output.model_validate_json(body) for (body,) in self._query("SELECT body FROM outputs WHERE task = ?", task)
+        ]
 
     def keep_output(self, key: str, task: str, output: Output) -> Output:
         """Returns it as stored, so that a first run and its replay see the same text."""

@@ -49,7 +49,9 @@ class Runner:
     def _in_order(self, jobs: Sequence[Job]) -> Generator[Attempt, None, None]:
         workers = self.settings.limits.concurrency
         # The embedded model serves one call at a time, and reuses prefixes best in the planned order.
-        if workers == 1 or all(is_embedded(job.capacity.design.model) and not job.capacity.design.agent for job in jobs):
+        if workers == 1 or all(
+            is_embedded(job.capacity.design.model) and not job.capacity.design.agent for job in jobs
+        ):
             yield from map(self.worker.attempt, jobs)
             return
         pool, running = ThreadPoolExecutor(workers), deque[Future[Attempt]]()

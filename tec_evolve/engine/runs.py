@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from tec_evolve.core.attempt import Attempt, Spend
 from tec_evolve.core.capacity import Capacity
+from tec_evolve.core.errors import Unfinished
 from tec_evolve.core.provenance import Example, Run, SkillUse
 from tec_evolve.core.record import digest
 from tec_evolve.core.task import SEALED_SPLITS, Task
 from tec_evolve.core.wording import count
-from tec_evolve.core.errors import Unfinished
 from tec_evolve.engine.runner import Runner
 from tec_evolve.engine.worker import Job
 from tec_evolve.stats.summary import mean, reliability
@@ -65,7 +65,9 @@ def task_scores(
     runner: Runner, title: str, capacity: Capacity, suite: Suite, tasks: Sequence[Task], repeats: int = 1
 ) -> dict[str, float]:
     scores: dict[str, list[float]] = defaultdict(list)
-    for task, attempt in scored_attempts(runner, title, [Job(capacity, suite, task, n) for task in tasks for n in range(repeats)]):
+    for task, attempt in scored_attempts(
+        runner, title, [Job(capacity, suite, task, n) for task in tasks for n in range(repeats)]
+    ):
         scores[task.id] += [attempt.score.value] if attempt.score else []
     return {task: mean(values) for task, values in scores.items()}
 
@@ -135,7 +137,9 @@ class Tally:
             examples=list(self._examples.values()),
             pass_at_k=reliable.pass_at_k,
             pass_all_k=reliable.pass_all_k,
-            skills={name: self._use(name) for name in subject.capacity.skills if means and not subject.capacity.design.agent},
+            skills={
+                name: self._use(name) for name in subject.capacity.skills if means and not subject.capacity.design.agent
+            },
             models=self._models,
             spend=self._spend,
         )

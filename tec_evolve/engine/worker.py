@@ -121,7 +121,9 @@ class Worker:
         judged_by = spec, judge, self.verifier_code(suite)
         key = digest(output.text, output.files, task.view, task.answers, task.metadata, judged_by)
         if (score := self.journal.score(key)) is None:
-            means = verifiers.Means(self.lab, self._ask, self.gateway.cancelled, self.gateway.settings.allow_unsandboxed)
+            means = verifiers.Means(
+                self.lab, self._ask, self.gateway.cancelled, self.gateway.settings.allow_unsandboxed
+            )
             score = verifiers.verify(spec, verifiers.Submission(task, output.text, output.files, judge, means))
             self.journal.keep_score(key, score)
         if output.ending != "complete" and score.value < 1:

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from tec_evolve.core.attempt import Output
 from tec_evolve.core.capacity import Capacity
-from tec_evolve.core.errors import AttemptError, Refused, Unfinished
+from tec_evolve.core.errors import AttemptError, Refused
 from tec_evolve.core.record import digest
 from tec_evolve.core.task import Message, Task
-from tec_evolve.core.wording import count
 from tec_evolve.engine.runner import Runner
 from tec_evolve.engine.runs import scored_attempts
 from tec_evolve.engine.worker import Job
@@ -24,7 +23,9 @@ class Bench:
     def __init__(self, runner: Runner, suite: Suite) -> None:
         self.runner, self._suite = runner, suite
         self.train = [task.but(verifier=suite.verifier_of(task)) for task in sample(suite.split("train"), None)]
-        self.select = [task.but(verifier=suite.verifier_of(task)) for task in sample(suite.split("select"), MOST_SELECT_TASKS)]
+        self.select = [
+            task.but(verifier=suite.verifier_of(task)) for task in sample(suite.split("select"), MOST_SELECT_TASKS)
+        ]
         self._train_ids = {task.id for task in self.train}
 
     def outcomes(self, capacity: Capacity, tasks: Sequence[Task], title: str) -> list[Outcome]:
@@ -54,6 +55,8 @@ class Bench:
                 raise NoEdit(f"the proposing model is down: {error}") from None
             self.runner.observer.advance(self.runner.gateway.meter.spent)
             if reply.ending != "complete" or not reply.text.strip():
-                raise NoEdit(f"the proposing model's reply was {'empty' if reply.ending == 'complete' else reply.ending}")
+                raise NoEdit(
+                    f"the proposing model's reply was {'empty' if reply.ending == 'complete' else reply.ending}"
+                )
             output = journal.keep_output(key, "", Output(text=reply.text, spend=reply.spend))
         return output.text

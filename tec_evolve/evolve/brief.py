@@ -67,7 +67,9 @@ class Brief:
     def failures(self) -> list[Outcome]:
         """Those of the cluster first."""
         aimed = set(self.cluster.tasks if self.cluster else ())
-        return sorted((outcome for outcome in self.outcomes if not outcome.passed), key=lambda o: o.task.id not in aimed)
+        return sorted(
+            (outcome for outcome in self.outcomes if not outcome.passed), key=lambda o: o.task.id not in aimed
+        )
 
 
 class Proposer(Protocol):

@@ -49,7 +49,10 @@ def _alike(cause: str, failures: list[Outcome]) -> list[Cluster]:
     from sklearn.cluster import KMeans
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, TfidfVectorizer
 
-    words = [[word for word in tokens(failure.task.text) if word.isalpha() and word not in ENGLISH_STOP_WORDS] for failure in failures]
+    words = [
+        [word for word in tokens(failure.task.text) if word.isalpha() and word not in ENGLISH_STOP_WORDS]
+        for failure in failures
+    ]
     if not any(words):
         return [Cluster(cause=cause, about=[], tasks=[failure.task.id for failure in failures])]
     vectorizer = TfidfVectorizer(analyzer=list, max_features=5000)
@@ -58,7 +61,15 @@ def _alike(cause: str, failures: list[Outcome]) -> list[Cluster]:
     with warnings.catch_warnings(action="ignore"):  # Fewer distinct texts than clusters is no fault.
         fitted = KMeans(size, n_init=3, random_state=0).fit(vectors)
     return [
-        Cluster(cause=cause, about=[str(vocabulary[at]) for at in centre.argsort()[::-1][:WORDS_SHOWN] if centre[at] > 0], tasks=tasks)
+        Cluster(
+            cause=cause,
+            about=[str(vocabulary[at]) for at in centre.argsort()[::-1][:WORDS_SHOWN] if centre[at] > 0],
+            tasks=tasks,
+        )
         for number, centre in enumerate(fitted.cluster_centers_)
-        if (tasks := [failure.task.id for failure, label in zip(failures, fitted.labels_, strict=True) if label == number])
+        if (
+            tasks := [
+                failure.task.id for failure, label in zip(failures, fitted.labels_, strict=True) if label == number
+            ]
+        )
     ]

@@ -84,7 +84,9 @@ class Evolver:
         if waiting:
             return self._gate(waiting)
         with runner.charging(account := f"evolve {live.id}"):
-            found = self.search.step(subject, history, lost, calls_for_search(runner, subject.capacity, suites, horizon))
+            found = self.search.step(
+                subject, history, lost, calls_for_search(runner, subject.capacity, suites, horizon)
+            )
         provenance = found.provenance.but(spend=runner.journal.settle(account))
         if not found.winner:
             return Step(summary="No proposal was fit to race.", rivals=provenance.rivals)
@@ -105,7 +107,9 @@ class Evolver:
 
     def _gate(self, version: Version) -> Step:
         runner = self.search.bench.runner
-        verdict = Gatekeeper(Trial(self.registry, version, self.search.suites, runner.settings.policy, self.goal), runner).gate()
+        verdict = Gatekeeper(
+            Trial(self.registry, version, self.search.suites, runner.settings.policy, self.goal), runner
+        ).gate()
         approved = verdict.verdict == "pass" and self.approve is not None
         if approved and self.approve:
             self.approve(version)
@@ -125,5 +129,7 @@ class Evolver:
             if version.parent == live.id and rivals and version.status in ("candidate", "passed", "error"):
                 waiting = version
             elif version.parent == live.id:
-                lost += [rival.but(outcome="did not go live") if rival.outcome == "chosen" else rival for rival in rivals]
+                lost += [
+                    rival.but(outcome="did not go live") if rival.outcome == "chosen" else rival for rival in rivals
+                ]
         return history, lost, waiting

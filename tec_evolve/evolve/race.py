@@ -44,7 +44,9 @@ def race(bench: Bench, entrants: list[Entrant], tasks: list[Task]) -> Entrant:
     for heat in reversed(range(heats)):
         size = max(FIRST_HEAT, len(tasks) >> heat)
         for entrant in entrants:
-            entrant.scores = bench.scores(entrant.edit.capacity, tasks[:size], f"Racing on select: {entrant.edit.summary}")
+            entrant.scores = bench.scores(
+                entrant.edit.capacity, tasks[:size], f"Racing on select: {entrant.edit.summary}"
+            )
         entrants = sorted(entrants, key=lambda entrant: (-entrant.score, entrant.edit.capacity.size))
         for loser in entrants[2**heat :]:
             loser.outcome = "lost the race"
@@ -59,7 +61,9 @@ def combined(parent: Capacity, winner: Entrant, archive: list[Entrant]) -> Entra
     def covers(rival: Entrant) -> float:
         return sum(max(0, score - winner.scores.get(task, 1)) for task, score in rival.scores.items())
 
-    partners = [rival for rival in archive if covers(rival) and not taken & set(rival.edit.capacity.changed_from(parent))]
+    partners = [
+        rival for rival in archive if covers(rival) and not taken & set(rival.edit.capacity.changed_from(parent))
+    ]
     if not partners:
         return None
     partner = max(partners, key=covers)

@@ -76,7 +76,9 @@ class Search:
             boundary=diagnose(winner.edit.capacity, remaining),
             unsealed=winner.edit.unsealed,
         )
-        return Found(provenance, winner, [score - before[task] for task, score in winner.scores.items() if task in before])
+        return Found(
+            provenance, winner, [score - before[task] for task, score in winner.scores.items() if task in before]
+        )
 
     def _gather(self, brief: Brief, history: list[Rival]) -> tuple[list[Entrant], list[Rival]]:
         """Each place in the field goes to the proposer that has paid off best for the places that it holds."""
@@ -84,7 +86,9 @@ class Search:
         seen = {brief.capacity.digest, *(rival.digest for rival in brief.lost)}
         entrants, dropped = list[Entrant](), list[Rival]()
         while streams and len(entrants) < max(FIELD_SIZE, len(self.proposers)):
-            name = max(streams, key=lambda name: _payoff(name, history) / (0.5 + sum(e.proposer == name for e in entrants)))
+            name = max(
+                streams, key=lambda name: _payoff(name, history) / (0.5 + sum(e.proposer == name for e in entrants))
+            )
             found = next(streams[name], None)
             if not isinstance(found, Entrant):
                 dropped += [found] if found else []
@@ -99,7 +103,9 @@ class Search:
 
     def _fault(self, capacity: Capacity, parent: Capacity) -> str | None:
         open_tasks = [task for suite in self.suites for task in suite.split(*OPEN_SPLITS)]
-        fault = change.fault(capacity, parent, self.suites) or change.oversize(capacity, self.bench.runner.settings.policy)
+        fault = change.fault(capacity, parent, self.suites) or change.oversize(
+            capacity, self.bench.runner.settings.policy
+        )
         return fault or next(iter(copied_training_text(capacity, parent, open_tasks)), None)
 
 

@@ -45,10 +45,14 @@ def ablate(runner: Runner, subject: Subject, suite: Suite, plan: AblationPlan) -
     everything = parts_of(whole)
     parts = [part for part in everything if any(fnmatch(part.component, pattern) for pattern in plan.parts)]
     if not tasks:
-        raise BadInput(f"{suite.name} has no select tasks.", f"Add some with `tec suite add {suite.name} FILE --split select`.")
+        raise BadInput(
+            f"{suite.name} has no select tasks.", f"Add some with `tec suite add {suite.name} FILE --split select`."
+        )
     if not parts:
         known = listing(dict.fromkeys(part.component for part in everything), 10) or "none"
-        raise BadInput(f"No part of {subject.name}@{subject.label} matches {listing(plan.parts)}.", f"Its parts: {known}.")
+        raise BadInput(
+            f"No part of {subject.name}@{subject.label} matches {listing(plan.parts)}.", f"Its parts: {known}."
+        )
     measured: dict[str, dict[str, float]] = {}
 
     def scores(capacity: Capacity, title: str) -> dict[str, float]:
@@ -67,12 +71,21 @@ def ablate(runner: Runner, subject: Subject, suite: Suite, plan: AblationPlan) -
         if "add-one-in" in plan.modes:
             alone = without(whole, [other for other in parts if other != part])
             added = gain(scores(alone, f"Only {part.name}"), scores(without(whole, parts), "With no part"))
-        return PartEffect(name=part.name, text=part.text, left_out=left_out, added_alone=added, label=_label(left_out, added))
+        return PartEffect(
+            name=part.name, text=part.text, left_out=left_out, added_alone=added, label=_label(left_out, added)
+        )
 
     full = scores(whole, f"Running {subject.label} on select")
     effects = [effect(part) for part in parts]
     spend = runner.gateway.meter.spent
-    return Ablation(capacity=subject.name, version=subject.label, tasks=len(tasks), score=mean(full.values()), parts=effects, spend=spend)
+    return Ablation(
+        capacity=subject.name,
+        version=subject.label,
+        tasks=len(tasks),
+        score=mean(full.values()),
+        parts=effects,
+        spend=spend,
+    )
 
 
 def _label(left_out: Gain | None, added: Gain | None) -> str:

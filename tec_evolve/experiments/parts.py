@@ -39,9 +39,13 @@ def without(capacity: Capacity, parts: Iterable[Part]) -> Capacity:
     for part in sorted(parts, key=lambda part: -part.start):
         if part.path:
             text = capacity.text(part.path)
-            capacity = capacity.with_files({part.path: (text[: part.start] + text[part.start + len(part.text) :]).encode()})
+            capacity = capacity.with_files(
+                {part.path: (text[: part.start] + text[part.start + len(part.text) :]).encode()}
+            )
         else:
-            capacity = Capacity({path: data for path, data in capacity.files.items() if component_of(path) != part.component})
+            capacity = Capacity(
+                {path: data for path, data in capacity.files.items() if component_of(path) != part.component}
+            )
     return capacity
 
 

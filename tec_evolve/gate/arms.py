@@ -48,7 +48,9 @@ class Arms:
             try:
                 self._runner.worker.attempt(Job(capacity, None, later_tasks(self._trial)[0], draw=self._plan.draw))
             except ModelGone as gone:
-                if gone.model == self._trial.candidate.design.model or (arm == PARENT and self._plan.goal != "required"):
+                if gone.model == self._trial.candidate.design.model or (
+                    arm == PARENT and self._plan.goal != "required"
+                ):
                     raise
                 self.retired.append(gone.model)
 
@@ -70,7 +72,9 @@ class Arms:
             return [Job(voter, suite, task, slot.repeat * size + n, f"{self._plan.draw} vote") for n in range(size)]
         capacity = self._capacities[slot.arm]
         # Only a first look at an open task, or a model that always answers alike, may reuse earlier attempts.
-        reusable = self._runner.gateway.is_deterministic(capacity.design) or (task.split in OPEN_SPLITS and not slot.repeat)
+        reusable = self._runner.gateway.is_deterministic(capacity.design) or (
+            task.split in OPEN_SPLITS and not slot.repeat
+        )
         return [Job(capacity, suite, task, slot.repeat, "" if reusable else self._plan.draw)]
 
     def _voter(self) -> Capacity:
@@ -96,9 +100,13 @@ class Arms:
         version = self.anchor if arm == ANCHOR and self.anchor else self._trial.parent_version
         state, found = self._trial.registry.state, dict[str, list[Sample | None]]()
         verdicts = [(entry.verdict, PARENT) for entry in state.tries(version.digest)] + [(version.verdict, CANDIDATE)]
-        changes = [state.event_as(ev.SuiteChanged, id_) for name in self._suites for id_ in state.need(SuiteState, name).events]
+        changes = [
+            state.event_as(ev.SuiteChanged, id_) for name in self._suites for id_ in state.need(SuiteState, name).events
+        ]
         for gated, role in ((state.event_as(ev.Gated, id_), role) for id_, role in verdicts if id_):
-            amended = {f"{change.suite}/{id_}" for change in changes if change.number > gated.number for id_ in change.amended}
+            amended = {
+                f"{change.suite}/{id_}" for change in changes if change.number > gated.number for id_ in change.amended
+            }
             found |= {slot: samples for slot, samples in gated.samples.get(role, {}).items() if slot not in amended}
         for task in tasks:
             job = self._jobs(Slot(arm, task, 0))[0]

@@ -84,7 +84,9 @@ def forecast(trial: Trial, runner: Runner, checks: dict[str, Check]) -> Forecast
     attempts = [(trial.candidate, both + ablated), (trial.parent, both + drawn * bool(planning.anchor_of(trial)))]
     spends = [(_per_attempt(trial, runner, capacity), times) for capacity, times in attempts]
     costs = [spend.cost * times for spend, times in spends if spend.cost is not None]
-    return result.but(calls=sum(spend.calls * times for spend, times in spends), cost=sum(costs) if len(costs) == 2 else None)
+    return result.but(
+        calls=sum(spend.calls * times for spend, times in spends), cost=sum(costs) if len(costs) == 2 else None
+    )
 
 
 def _per_attempt(trial: Trial, runner: Runner, capacity: Capacity) -> Spend:
@@ -94,5 +96,9 @@ def _per_attempt(trial: Trial, runner: Runner, capacity: Capacity) -> Spend:
     runs = (run for run in runner.journal.runs(trial.version.capacity, 50) if run.digest == trial.parent.digest)
     seen = next((run for run in runs if run.spend.calls), None)
     calls = max(1, round(seen.spend.calls / seen.attempts)) if seen else 1
-    written = seen.spend.output_tokens / seen.attempts if seen else capacity.design.settings.max_tokens or UNSEEN_REPLY_TOKENS
-    return Spend(calls=calls, cost=cost_of(runner.gateway.price(capacity.design.model), round(sent * calls), round(written)))
+    written = (
+        seen.spend.output_tokens / seen.attempts if seen else capacity.design.settings.max_tokens or UNSEEN_REPLY_TOKENS
+    )
+    return Spend(
+        calls=calls, cost=cost_of(runner.gateway.price(capacity.design.model), round(sent * calls), round(written))
+    )

@@ -58,7 +58,9 @@ class Gatekeeper:
         verdict = self._verdict().but(spend=self._runner.journal.settle(account))
         case, samples = (self._board.case, self._board.samples) if self._board else (None, {})
         name, commit = trial.version.capacity, trial.version.id
-        self._registry.record(ev.Gated(capacity=name, version=commit, reason=self._reason, verdict=verdict, case=case, samples=samples))
+        self._registry.record(
+            ev.Gated(capacity=name, version=commit, reason=self._reason, verdict=verdict, case=case, samples=samples)
+        )
         return verdict
 
     def _require_goal_allowed(self) -> None:
@@ -104,7 +106,9 @@ class Gatekeeper:
         with self._registry.locked():
             latest = planning.new_plan(self._trial, self._runner)
             plan = plan.but(number=latest.number, alpha=latest.alpha)
-            self._registry.record(ev.TryBegun(capacity=version.capacity, version=version.id, plan=plan, reason=self._reason))
+            self._registry.record(
+                ev.TryBegun(capacity=version.capacity, version=version.id, plan=plan, reason=self._reason)
+            )
         return plan
 
     def _scoreboard(self, plan: Plan, arms: Arms, gated: ev.Gated | None) -> Scoreboard:
@@ -157,7 +161,9 @@ class Gatekeeper:
         tasks = sample([task for task in suite.split("train") if task.id in failed], REPAIRS_SAMPLED)
         if not tasks or not gain or (self._earlier and self._earlier.gated):
             return []
-        attempts = self._runner.attempts("The failures it was written from", [Job(trial.candidate, suite, t) for t in tasks])
+        attempts = self._runner.attempts(
+            "The failures it was written from", [Job(trial.candidate, suite, t) for t in tasks]
+        )
         fixed = sum(bool(attempt.score and attempt.score.value >= trial.policy.pass_score) for attempt in attempts)
         repaired = f"it fixes {fixed} of the {count(len(tasks), 'training failure')} tried"
         if fixed >= len(tasks) / 2 and gain.mean < trial.policy.min_gain:

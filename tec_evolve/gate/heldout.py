@@ -59,7 +59,9 @@ def _better(board: Scoreboard) -> Check:
     if not (size := _vote_size(board, duel.tasks)):
         return passed
     if not all(sample.votable for sample in board.all_of(PARENT, duel.tasks) if sample.score is not None):
-        return passed.but(notes=["It spends over twice as much. Its answers cannot be voted on, so the cost cap applies."])
+        return passed.but(
+            notes=["It spends over twice as much. Its answers cannot be voted on, so the cost cap applies."]
+        )
     matched = _duel(board, vote_arm(size), finish=False)
     if errors := board.too_many_errors([matched.other], matched.tasks):
         return errors
@@ -122,7 +124,9 @@ def _required(board: Scoreboard) -> Check:
     old = " The parent cannot run any more, so its old scores stand in." * (PARENT in board.case.old_arms)
     if harm.won:
         return _result(board, "fail", f"It does harm: {duel}.{old}", duel)
-    worst = f"a loss of up to {-100 * duel.gain.low:.1f} is not ruled out" if duel.gain.low < 0 else "no gain is claimed"
+    worst = (
+        f"a loss of up to {-100 * duel.gain.low:.1f} is not ruled out" if duel.gain.low < 0 else "no gain is claimed"
+    )
     return _harm_to_the_rest(board, duel) or _result(board, "pass", f"No harm shown: {duel}; {worst}.{old}", duel)
 
 

@@ -26,7 +26,9 @@ def gain_in(checks: dict[str, Check]) -> Gain | None:
 
 def _totals_only(check: Check) -> Check:
     """Whoever sees where a failed candidate did well can fit the next one to the held-out tasks."""
-    figures: dict[str, Any] = {name: value for name, value in check.figures.items() if name not in ("slices", "effects")}
+    figures: dict[str, Any] = {
+        name: value for name, value in check.figures.items() if name not in ("slices", "effects")
+    }
     if "worse" in figures:
         figures["worse"] = [row for row in figures["worse"] if row["split"] in OPEN_SPLITS]
     return check.but(figures=figures)

@@ -23,7 +23,9 @@ def check(trial: Trial) -> Check:
         return Check(status="fail", summary=f"{label} cannot be restored: {error}")
     if restored.digest != trial.parent_version.digest or not same:
         return Check(status="fail", summary=f"A restored {label} is not the {label} that the ledger recorded.")
-    return Check(status="pass", summary=f"{label} restores byte for byte and makes the same {count(len(views), 'request')}.")
+    return Check(
+        status="pass", summary=f"{label} restores byte for byte and makes the same {count(len(views), 'request')}."
+    )
 
 
 def _drill(candidate: Capacity, parent: Capacity) -> Capacity:

@@ -56,7 +56,10 @@ class Scoreboard:
     ) -> Generator[Group, None, None]:
         """Yield each group, in order, once it has its samples. The arms run interleaved. Close it to stop early."""
         running = [arm for arm in arms if arm not in self.case.old_arms]
-        slots = [[Slot(arm, task, n) for task in group for n in repeats or self.repeats for arm in running] for group in groups]
+        slots = [
+            [Slot(arm, task, n) for task in group for n in repeats or self.repeats for arm in running]
+            for group in groups
+        ]
         missing = [[slot for slot in wanted if self._get(slot) is None] for wanted in slots]
         with closing(self._source(title, [slot for wanted in missing for slot in wanted])) as fresh:
             for group, wanted in zip(groups, missing, strict=True):
@@ -100,7 +103,9 @@ class Scoreboard:
             errors = sum(sample.score is None for sample in samples)
             if errors > self.policy.max_errors * len(samples):
                 whose = f"the {arm}" if ":" not in arm else "a control arm"
-                return Check(status="error", summary=f"{errors} of {count(len(samples), 'attempt')} by {whose} were errors.")
+                return Check(
+                    status="error", summary=f"{errors} of {count(len(samples), 'attempt')} by {whose} were errors."
+                )
         return None
 
     def _get(self, slot: Slot) -> Sample | None:

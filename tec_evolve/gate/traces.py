@@ -20,7 +20,9 @@ class Trace:
 
 def trace_of(trial: Trial, component: str, tasks: list[Task]) -> Trace:
     candidate, reverted = trial.candidate, trial.without(component)
-    paths = {path for path in {*candidate.files, *reverted.files} if candidate.files.get(path) != reverted.files.get(path)}
+    paths = {
+        path for path in {*candidate.files, *reverted.files} if candidate.files.get(path) != reverted.files.get(path)
+    }
     if component == "agent":
         return Trace(lambda task, output: True)
     if candidate.design.agent:
@@ -80,7 +82,9 @@ def _in_outside_agent(candidate: Capacity, reverted: Capacity, component: str, p
 
 def _phrases(capacity: Capacity, paths: set[str]) -> set[str]:
     examples = [memory for memory in capacity.memories if memory.path in paths and memory.reply is not None]
-    texts = [capacity.files.get(path, b"").decode("utf-8-sig", "replace") for path in paths if not path.endswith(".jsonl")]
+    texts = [
+        capacity.files.get(path, b"").decode("utf-8-sig", "replace") for path in paths if not path.endswith(".jsonl")
+    ]
     lines = "\n".join([*texts, *(example.text for example in examples)]).splitlines()
     pieces = (piece for line in lines for piece in PLACEHOLDER.split(line.removeprefix("description:"))[::2])
     return {" ".join(piece.split()) for piece in pieces if any(map(str.isalnum, piece))}

@@ -67,7 +67,14 @@ def _worse(board: Scoreboard, tasks: list[TaskRef]) -> list[Row]:
         return "flaky" if mean(new) >= bar or (old and mean(old) < bar) else "lost"
 
     return [
-        {"task": task.slot, "split": task.split, "before": old, "after": new, "kind": kind(task), "must_pass": task.must_pass}
+        {
+            "task": task.slot,
+            "split": task.split,
+            "before": old,
+            "after": new,
+            "kind": kind(task),
+            "must_pass": task.must_pass,
+        }
         for task, old, new in fallen
     ]
 
@@ -77,7 +84,9 @@ def _losses(board: Scoreboard, worse: list[Row], tasks: int) -> list[str]:
     if vital := [row["task"] if row["split"] in OPEN_SPLITS else "held out" for row in lost if row["must_pass"]]:
         faults.append(f"It loses {count(len(vital), 'must_pass task')} ({listing(dict.fromkeys(vital), 3)}).")
     if len(lost) > board.policy.max_losses * tasks:
-        faults.append(f"It loses {len(lost)} of {count(tasks, 'task')}; policy.max_losses is {board.policy.max_losses:.0%}.")
+        faults.append(
+            f"It loses {len(lost)} of {count(tasks, 'task')}; policy.max_losses is {board.policy.max_losses:.0%}."
+        )
     return faults
 
 
@@ -96,7 +105,9 @@ def _harm(board: Scoreboard, harmed: list[str], tasks: list[TaskRef]) -> list[st
         visible = _slices(board, [], [task for task in tasks if task.split in OPEN_SPLITS])
         falls = sorted((mean(values), name) for name, values in visible.items() if name.startswith("tag "))
         worst = listing((f"{name} ({points(fall)})" for fall, name in falls if fall < 0), 3)
-        faults.append("It makes a tagged slice significantly worse." + f" Lower on train and select: {worst}." * bool(worst))
+        faults.append(
+            "It makes a tagged slice significantly worse." + f" Lower on train and select: {worst}." * bool(worst)
+        )
     return faults
 
 
@@ -109,7 +120,9 @@ def _usage(board: Scoreboard, arm: str, tasks: list[TaskRef]) -> Row:
         "seconds": [spend.seconds for spend in spends],
     }
     spread = {
-        name: {"mean": mean(values), "median": percentile(values, 0.5), "p95": percentile(values, 0.95)} if values else None
+        name: {"mean": mean(values), "median": percentile(values, 0.5), "p95": percentile(values, 0.95)}
+        if values
+        else None
         for name, values in amounts.items()
     }
     return spread | asdict(reliability((board.scores(arm, task) for task in tasks), board.policy.pass_score))
@@ -122,5 +135,7 @@ def _over_caps(board: Scoreboard, usage: Row, ratio: float | None, unit: str) ->
     if usage["cost"] and (cost := usage["cost"]["mean"]) > policy.max_cost_per_task:
         faults.append(f"It costs {money(cost)} a task; policy.max_cost_per_task is {money(policy.max_cost_per_task)}.")
     if usage["seconds"] and (slow := usage["seconds"]["p95"]) > policy.max_latency:
-        faults.append(f"One task in twenty takes {duration(slow)} or more; policy.max_latency is {policy.max_latency:g} s.")
+        faults.append(
+            f"One task in twenty takes {duration(slow)} or more; policy.max_latency is {policy.max_latency:g} s."
+        )
     return faults

@@ -12,7 +12,20 @@ from tec_evolve.core.parsing import validate
 from tec_evolve.core.progress import Observer
 from tec_evolve.core.task import Budget, Split
 from tec_evolve.core.verdict import Goal, Verdict
-from tec_evolve.lab import audit, decisions, deploy, history, lines, proposals, suite_changes, suite_import, suite_summary, verify, work
+from tec_evolve.lab import (
+    audit,
+    decisions,
+    deploy,
+    doctor,
+    history,
+    lines,
+    proposals,
+    suite_changes,
+    suite_import,
+    suite_summary,
+    verify,
+    work,
+)
 from tec_evolve.lab.home import Home, create, find_root
 from tec_evolve.suites.reading import ReadOptions
 
@@ -42,11 +55,22 @@ class Lab:
     def init(cls, path: str | Path = ".") -> Lab:
         return cls(create(Path(path)))
 
+    @staticmethod
+    def doctor(path: str | Path | None = None) -> doctor.Examination:
+        """It takes a path, because it also examines labs that cannot be opened."""
+        return doctor.examine(path)
+
     def _open(self) -> closing[Home]:
         return closing(Home(self.path, self._observer))
 
     def suite_add(
-        self, name: str, *files: str | Path, verifier: str | None = None, judge: str | None = None, split: Split | None = None, **reading: Any
+        self,
+        name: str,
+        *files: str | Path,
+        verifier: str | None = None,
+        judge: str | None = None,
+        split: Split | None = None,
+        **reading: Any,
     ) -> suite_summary.SuiteSummary:
         with self._open() as home:
             return suite_import.add(home, name, files, _reading(**reading), verifier, judge, split)
@@ -107,7 +131,9 @@ class Lab:
     ) -> proposals.NewVersion:
         """`prompt` and `tools` are files, `skill` is folders, and `agent` is a command line."""
         skills = [Path(folder) for folder in _several(skill)]
-        given = proposals.Ingredients(model, Path(prompt) if prompt else None, skills, Path(tools) if tools else None, agent, in_place)
+        given = proposals.Ingredients(
+            model, Path(prompt) if prompt else None, skills, Path(tools) if tools else None, agent, in_place
+        )
         with self._open() as home:
             return proposals.new(home, name, _several(suite), given, reason)
 
@@ -243,12 +269,23 @@ def _several(given: Any) -> list[Any]:
 
 
 def _caps(
-    max_calls: int | None = None, max_tokens: int | None = None, max_cost: float | None = None, max_seconds: float | None = None
+    max_calls: int | None = None,
+    max_tokens: int | None = None,
+    max_cost: float | None = None,
+    max_seconds: float | None = None,
 ) -> Budget:
-    return validate(Budget, {"calls": max_calls, "tokens": max_tokens, "cost": max_cost, "seconds": max_seconds}, "The caps")
+    return validate(
+        Budget, {"calls": max_calls, "tokens": max_tokens, "cost": max_cost, "seconds": max_seconds}, "The caps"
+    )
 
 
 def _reading(
-    input: Names = (), expected: str | None = None, sheet: str | None = None, encoding: str | None = None, skip_unsupported: bool = False
+    input: Names = (),
+    expected: str | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    skip_unsupported: bool = False,
 ) -> ReadOptions:
-    return ReadOptions(tuple(_several(input)), expected, sheet=sheet, encoding=encoding, skip_unsupported=skip_unsupported)
+    return ReadOptions(
+        tuple(_several(input)), expected, sheet=sheet, encoding=encoding, skip_unsupported=skip_unsupported
+    )

@@ -88,7 +88,9 @@ def measure(home: Home, name: str, value: float | None, caps: Budget) -> Audit:
     return result.but(audit_tasks=len(tasks), measured=list(measured.values()), payback=payback)
 
 
-def _measured(label: str, audit: Audit, scores: dict[str, dict[str, float]], spend: Spend, tasks: list[Task], bar: float) -> Measured:
+def _measured(
+    label: str, audit: Audit, scores: dict[str, dict[str, float]], spend: Spend, tasks: list[Task], bar: float
+) -> Measured:
     groups = {task.id: task.group for task in tasks}
 
     def gain(of: str, over: str | None) -> Gain | None:
@@ -100,14 +102,20 @@ def _measured(label: str, audit: Audit, scores: dict[str, dict[str, float]], spe
         return bool(version) and (version == label or descends(audit.versions[version or ""].parent))
 
     parent, own, live = audit.versions[label].parent, scores[label], scores.get(audit.trail[-1].version, {})
-    fixed = [task for task, before in scores.get(parent or "", {}).items() if before < bar <= own.get(task, 0) and task in live]
+    fixed = [
+        task
+        for task, before in scores.get(parent or "", {}).items()
+        if before < bar <= own.get(task, 0) and task in live
+    ]
     return Measured(
         version=label,
         score=mean(own.values()),
         over_parent=gain(label, parent),
         over_baseline=gain(label, "v1"),
         fixes_kept=mean(live[task] >= bar for task in fixed) if fixed else None,
-        undone_by=next((later for later in scores if descends(later) and (fall := gain(later, label)) and fall.high < 0), None),
+        undone_by=next(
+            (later for later in scores if descends(later) and (fall := gain(later, label)) and fall.high < 0), None
+        ),
         per_task={"calls": spend.calls / len(own), "cost": None if spend.cost is None else spend.cost / len(own)},
     )
 

@@ -88,7 +88,9 @@ def compare_file(path: Path, parent: str, candidate: str, alpha: float) -> Compa
     for row in read_rows(path, ReadOptions(inputs=COLUMNS[:2], expected=COLUMNS[2])):
         cells = {name.strip().casefold(): "" if cell is None else str(cell).strip() for name, cell in row.cells.items()}
         if missing := [name for name in COLUMNS if name not in cells]:
-            raise BadInput(f"{row} has no `{missing[0]}`.", "The columns are system, task, attempt, score and, if known, cost.")
+            raise BadInput(
+                f"{row} has no `{missing[0]}`.", "The columns are system, task, attempt, score and, if known, cost."
+            )
         system = cells["system"].casefold()
         if cells["score"]:  # An empty score is an error, which is never a zero.
             scores[system][cells["task"]].append(_number(cells["score"], row))

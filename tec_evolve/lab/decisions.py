@@ -25,7 +25,9 @@ def approve(home: Home, reference: str, reason: str, by_policy: bool = False) ->
     with registry.locked():
         version = candidate(home, reference)
         replaced = registry.live(version.capacity)
-        event = ev.Approved(capacity=version.capacity, version=version.id, policy=home.policy_digest, by_policy=by_policy, reason=reason)
+        event = ev.Approved(
+            capacity=version.capacity, version=version.id, policy=home.policy_digest, by_policy=by_policy, reason=reason
+        )
         registry.rehearse(event)
         # Both must be whole: one is about to serve, and the other is what a rollback returns to.
         target, before = registry.load(version), registry.load(replaced)
@@ -42,7 +44,9 @@ def reject(home: Home, reference: str, reason: str) -> Decision:
         live = registry.live(version.capacity)
         showing_it = home.working_copy(version.capacity).read().digest == version.digest
         notes = _refresh(home, version.capacity, registry.load(live), None) if showing_it else []
-        return _decision(home, version, "rejected", notes + [f"The files are those of {live.label} again."] * showing_it)
+        return _decision(
+            home, version, "rejected", notes + [f"The files are those of {live.label} again."] * showing_it
+        )
 
 
 def rollback(home: Home, name: str, to: str | None, reason: str) -> Decision:
@@ -51,7 +55,9 @@ def rollback(home: Home, name: str, to: str | None, reason: str) -> Decision:
         name, _, label = name.partition("@")
         live = registry.live(name)
         if label and (to or registry.find(f"{name}@{label}") != live):
-            raise BadInput(f"{name}@{label} is ambiguous here.", f"To return to {label}, run `tec rollback {name} --to {label}`.")
+            raise BadInput(
+                f"{name}@{label} is ambiguous here.", f"To return to {label}, run `tec rollback {name} --to {label}`."
+            )
         version = registry.find(f"{name}@{to.rpartition('@')[2]}") if to else registry.parent(live)
         if not version:
             raise Refused(f"{live} is the baseline, so there is nothing before it.", "Name a version with --to.")
@@ -70,14 +76,20 @@ def rollback(home: Home, name: str, to: str | None, reason: str) -> Decision:
 def restore(home: Home, reference: str) -> Decision:
     """Put a version's files in the working copy. Nothing goes live, and edits that no version holds are set aside."""
     version = home.registry.find(reference)
-    result = home.working_copy(version.capacity).refresh(home.registry.load(version), home.registry.store.holds, lambda _: True)
-    return _decision(home, version, "files restored from", [f"Your edit is kept in {path}." for path in result.set_aside])
+    result = home.working_copy(version.capacity).refresh(
+        home.registry.load(version), home.registry.store.holds, lambda _: True
+    )
+    return _decision(
+        home, version, "files restored from", [f"Your edit is kept in {path}." for path in result.set_aside]
+    )
 
 
 def candidate(home: Home, reference: str) -> Version:
     if "@" not in reference:
         pending = [home.registry.state.version(reference, id_) for id_ in home.registry.capacity(reference).pending]
-        raise BadInput("Say which version.", f"Such as {pending[-1]}." if pending else f"{reference} has no open candidate.")
+        raise BadInput(
+            "Say which version.", f"Such as {pending[-1]}." if pending else f"{reference} has no open candidate."
+        )
     return home.registry.find(reference)
 
 
@@ -88,10 +100,20 @@ def _refresh(home: Home, name: str, target: Capacity, before: Capacity | None) -
         result = home.working_copy(name).refresh(target, home.registry.store.holds, gone.__contains__)
     except (TecError, OSError) as error:
         return [f"The files were not updated: {error} Mend that, and run `tec restore {name}`."]
-    left = [f"{path} has edits that were never proposed, so it is not what is live. `tec restore {name}` sets them aside." for path in result.left]
+    left = [
+        f"{path} has edits that were never proposed, so it is not what is live. `tec restore {name}` sets them aside."
+        for path in result.left
+    ]
     return left + [f"Your edit is kept in {path}." for path in result.set_aside]
 
 
 def _decision(home: Home, version: Version, action: str, notes: list[str]) -> Decision:
     live = home.registry.live(version.capacity)
-    return Decision(capacity=version.capacity, version=version.label, action=action, live=live.label, claim=claim_of(live), notes=notes)
+    return Decision(
+        capacity=version.capacity,
+        version=version.label,
+        action=action,
+        live=live.label,
+        claim=claim_of(live),
+        notes=notes,
+    )

@@ -44,7 +44,12 @@ class Loaded:
     def messages(self, input: str | list[Message] = "", *, choices: Sequence[str] = (), **inputs: str) -> list[Message]:
         """The messages that the gate sent for such a task. Keyword arguments are its named inputs."""
         name = self._manifest.input_name
-        stated = {"input": input or inputs.pop(name, ""), "input_name": name, "inputs": inputs, "choices": list(choices)}
+        stated = {
+            "input": input or inputs.pop(name, ""),
+            "input_name": name,
+            "inputs": inputs,
+            "choices": list(choices),
+        }
         return assemble(self._capacity, validate(View, stated, "The task")).messages
 
 
@@ -87,5 +92,8 @@ def _exported(folder: Path) -> tuple[Manifest, Capacity]:
     files, where = read_folder(folder), folder / MANIFEST
     manifest = validate(Manifest, parse_json(decode(files.pop(MANIFEST), where), where), where)
     if Capacity(files).digest != manifest.digest:
-        raise Refused(f"{folder} was edited after {manifest.capacity}@{manifest.version} was exported.", "Export it to a new folder.")
+        raise Refused(
+            f"{folder} was edited after {manifest.capacity}@{manifest.version} was exported.",
+            "Export it to a new folder.",
+        )
     return manifest, Capacity(files)

@@ -1,22 +1,25 @@
 """What is missing for this lab to work, and how to mend it. It makes no paid call."""
 
-import shutil
 import socket
 from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
 from tec_evolve.core.errors import TecError
+from tec_evolve.core.progress import Observer
 from tec_evolve.core.record import Record
 from tec_evolve.core.wording import count
 from tec_evolve.gate.forecast import WEAK_ABOVE
 from tec_evolve.host import sandbox
-from tec_evolve.lab.home import Home
+from tec_evolve.lab.home import Home, find_root
 from tec_evolve.lab.suite_summary import summary
 from tec_evolve.models.embedded.backend import PREFIX
 from tec_evolve.models.embedded.weights import cache_folder
 from tec_evolve.models.gateway import Gateway, is_embedded
 from tec_evolve.models.meter import Meter
+from tec_evolve.registry.store import git_version
 
 CONNECT_SECONDS = 3
 
@@ -33,27 +36,35 @@ class Examination(Record):
     findings: list[Finding]
 
 
-def examine(home: Home | TecError) -> Examination:
-    findings = list(_findings(home))
+def examine(path: str | Path | None) -> Examination:
+    findings = list[Finding]()
+    try:
+        findings.append(Finding(subject="git", status="ok", message=f"Version {git_version()}."))
+        with closing(Home(find_root(path), Observer())) as home:
+            findings += _findings(home)
+    except TecError as error:
+        findings.append(_problem("lab" if findings else "git", error))
     return Examination(ok=all(finding.status != "problem" for finding in findings), findings=findings)
 
 
-def _findings(home: Home | TecError) -> Iterator[Finding]:
-    yield Finding(subject="git", status="ok", message=f"Found at {shutil.which('git')}.")
-    if isinstance(home, TecError):
-        yield _problem("lab", home)
-        return
+def _findings(home: Home) -> Iterator[Finding]:
     models, runs_code = set[str](), False
     try:
         registry = home.registry
-        yield Finding(subject="lab", status="ok", message=f"{home.root}, with {count(registry.state.lab.events, 'event')}.")
+        yield Finding(
+            subject="lab", status="ok", message=f"{home.root}, with {count(registry.state.lab.events, 'event')}."
+        )
         models = {registry.load(registry.live(name)).design.model for name in registry.state.lab.capacities}
         models |= {home.working_copy(name).read().design.model for name in registry.state.lab.capacities}
         if not registry.identity.email:
             message = f"Decisions are recorded as {registry.identity.name}, with no address."
-            yield Finding(subject="identity", status="warning", message=message, remedy="Set git's user.name and user.email.")
+            yield Finding(
+                subject="identity", status="warning", message=message, remedy="Set git's user.name and user.email."
+            )
         for suite in map(home.suite, registry.state.lab.suites):
-            models |= {judge for spec in suite.verifiers if spec.kind == "rubric" and (judge := spec.judge or suite.spec.judge)}
+            models |= {
+                judge for spec in suite.verifiers if spec.kind == "rubric" and (judge := spec.judge or suite.spec.judge)
+            }
             runs_code |= any(spec.kind in ("python", "command") for spec in suite.verifiers)
             yield _suite_size(home, suite.name)
     except TecError as error:
@@ -68,7 +79,9 @@ def _findings(home: Home | TecError) -> Iterator[Finding]:
     else:
         needed = runs_code and not home.settings.allow_unsandboxed
         message = "No sandbox works here, so code that a model wrote cannot be confined."
-        yield Finding(subject="sandbox", status="problem" if needed else "warning", message=message, remedy=sandbox.REMEDY)
+        yield Finding(
+            subject="sandbox", status="problem" if needed else "warning", message=message, remedy=sandbox.REMEDY
+        )
 
 
 def _problem(subject: str, error: TecError) -> Finding:
@@ -81,7 +94,12 @@ def _suite_size(home: Home, name: str) -> Finding:
     message = f"{held}; it can show {f'a gain of {100 * gain:.0f} points or more' if gain else 'no gain at all'}."
     if gain and gain <= WEAK_ABOVE:
         return Finding(subject=name, status="ok", message=message)
-    return Finding(subject=name, status="warning", message=message, remedy=f"Add tasks: `tec suite add {name} FILE --split heldout`.")
+    return Finding(
+        subject=name,
+        status="warning",
+        message=message,
+        remedy=f"Add tasks: `tec suite add {name} FILE --split heldout`.",
+    )
 
 
 def _embedded(model: str) -> Iterator[Finding]:
@@ -93,12 +111,21 @@ def _remote(gateway: Gateway, model: str) -> Iterator[Finding]:
     if address := gateway.remote.address(model):
         parts = urlsplit(address)
         try:
-            socket.create_connection((parts.hostname, parts.port or {"http": 80}.get(parts.scheme, 443)), CONNECT_SECONDS).close()
+            socket.create_connection(
+                (parts.hostname, parts.port or {"http": 80}.get(parts.scheme, 443)), CONNECT_SECONDS
+            ).close()
             yield Finding(subject=model, status="ok", message=f"Its endpoint, {parts.hostname}, takes connections.")
         except (OSError, ValueError):
             remedy = "Start it, or correct its address in tec.yaml or the environment."
-            yield Finding(subject=model, status="problem", message=f"Its endpoint, {parts.hostname}, cannot be reached.", remedy=remedy)
+            yield Finding(
+                subject=model,
+                status="problem",
+                message=f"Its endpoint, {parts.hostname}, cannot be reached.",
+                remedy=remedy,
+            )
     if gateway.price(model) is None:
         remedy = f"Add to tec.yaml, per million tokens: prices: {{{model}: {{input: 1, output: 4}}}}"
-        yield Finding(subject=model, status="warning", message="Its price is not known, so costs are not either.", remedy=remedy)
+        yield Finding(
+            subject=model, status="warning", message="Its price is not known, so costs are not either.", remedy=remedy
+        )
     yield Finding(subject=model, status="ok", message=f"Served by {gateway.remote.provider(model)}; no key is missing.")

@@ -112,7 +112,9 @@ def entry(home: Home, version: Version) -> Entry:
         by=origin.by,
         reason=origin.reason,
         stale=rules.stale_models(registry.state, gated.verdict.models) if gated else [],
-        void=rules.what_moved(registry.state, gated.verdict, home.policy_digest) if gated and is_open and not home.registry_only else None,
+        void=rules.what_moved(registry.state, gated.verdict, home.policy_digest)
+        if gated and is_open and not home.registry_only
+        else None,
         needs_rebase=is_open and version.parent != capacity.live,
     )
 
@@ -131,11 +133,22 @@ def _capacity_status(home: Home, name: str) -> CapacityStatus:
     if not home.registry_only:
         try:
             copy = home.working_copy(name)
-            edited = [str(copy.path(path).relative_to(home.root)) for path in copy.differences(registry.load(registry.live(name)))]
+            edited = [
+                str(copy.path(path).relative_to(home.root))
+                for path in copy.differences(registry.load(registry.live(name)))
+            ]
         except BadInput as unreadable:
             edited = [unreadable.cause]
     candidates = [entry(home, registry.state.version(name, commit)) for commit in state.pending]
-    return CapacityStatus(name=name, live=live.version, claim=live.claim, stale=live.stale, suites=state.suites, candidates=candidates, edited=edited)
+    return CapacityStatus(
+        name=name,
+        live=live.version,
+        claim=live.claim,
+        stale=live.stale,
+        suites=state.suites,
+        candidates=candidates,
+        edited=edited,
+    )
 
 
 def log(home: Home, name: str | None) -> Log:
@@ -150,7 +163,10 @@ def show(home: Home, reference: str, at: str | None) -> Shown:
             raise BadInput("--at chooses the version.", f"Run `tec show {reference.partition('@')[0]} --at DATE`.")
         trail = spells(registry, reference)
         if not (labels := [spell.version for spell in during(trail, period_of(at))]):
-            raise BadInput(f"No version of {reference} was live then.", f"Its baseline is from {trail[0].since.astimezone():%Y-%m-%d %H:%M}.")
+            raise BadInput(
+                f"No version of {reference} was live then.",
+                f"Its baseline is from {trail[0].since.astimezone():%Y-%m-%d %H:%M}.",
+            )
     version = registry.find(f"{reference}@{labels[-1]}" if at else reference)
     capacity = registry.load(version)
     try:
@@ -177,7 +193,10 @@ def _track_record(home: Home, version: Version) -> list[Measurement]:
         for run in reversed(home.journal.runs(version.capacity, 100)):
             if run.digest == version.digest and run.score is not None:
                 record[f"{run.suite}, {run.split}"] = run.score, len(run.tasks)
-    return [Measurement.model_validate({"where": where, "score": score, "tasks": tasks}) for where, (score, tasks) in record.items()]
+    return [
+        Measurement.model_validate({"where": where, "score": score, "tasks": tasks})
+        for where, (score, tasks) in record.items()
+    ]
 
 
 def diff(home: Home, first: str, second: str | None) -> Diff:
@@ -185,11 +204,15 @@ def diff(home: Home, first: str, second: str | None) -> Diff:
     registry = home.registry
     version = registry.find(first)
     if second:
-        other = registry.find(second if "@" in second or second in registry.state.lab.capacities else f"{version.capacity}@{second}")
+        other = registry.find(
+            second if "@" in second or second in registry.state.lab.capacities else f"{version.capacity}@{second}"
+        )
         return Diff(old=str(version), new=str(other), files=diff_of(registry.load(version), registry.load(other)))
     if "@" in first:
         return Diff(old=str(registry.parent(version) or "nothing"), new=str(version), files=_from_parent(home, version))
-    return Diff(old=str(version), new="the working copy", files=diff_of(registry.load(version), home.working_copy(first).read()))
+    return Diff(
+        old=str(version), new="the working copy", files=diff_of(registry.load(version), home.working_copy(first).read())
+    )
 
 
 def _from_parent(home: Home, version: Version) -> list[FileDiff]:
@@ -204,19 +227,31 @@ def story(home: Home, version: Version) -> Story:
     finished = {event.case.plan.draw for event in events if isinstance(event, ev.Gated) and event.case}
     told = [event for event in events if not (isinstance(event, ev.TryBegun) and event.plan.draw in finished)]
     acts = [
-        Act(action=action_of(event), at=event.at, by=event.by, reason=event.reason, verdict=getattr(event, "verdict", None))
+        Act(
+            action=action_of(event),
+            at=event.at,
+            by=event.by,
+            reason=event.reason,
+            verdict=getattr(event, "verdict", None),
+        )
         for event in told
         if not isinstance(event, ev.Ablated)
     ]
     trail = spells(registry, version.capacity) if version.was_live else []
     for spell, following in zip(trail, trail[1:], strict=False):
         if spell.version == version.label:
-            action = f"rolled back to {following.version}" if "rollback" in following.how else f"superseded by {following.version}"
+            action = (
+                f"rolled back to {following.version}"
+                if "rollback" in following.how
+                else f"superseded by {following.version}"
+            )
             acts.append(Act(action=action, at=following.since, by=following.by, reason=following.reason))
     return Story(
         **dict(entry(home, version)),
         provenance=provenance,
-        rebased_from=registry.state.version(version.capacity, provenance.rebased_from).label if provenance.rebased_from else None,
+        rebased_from=registry.state.version(version.capacity, provenance.rebased_from).label
+        if provenance.rebased_from
+        else None,
         diff=_from_parent(home, version),
         acts=sorted(acts, key=lambda act: act.at),
         ablation=next((event.parts for event in reversed(events) if isinstance(event, ev.Ablated)), []),

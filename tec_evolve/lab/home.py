@@ -74,7 +74,9 @@ def create(folder: Path) -> Path:
         Registry.create(root / HISTORY, root, f"lab-{lab_id}")
         ignore = root / ".gitignore"
         lines = ignore.read_bytes().splitlines() if ignore.exists() else []
-        write_file(ignore, b"\n".join([*lines, *(line.encode() for line in IGNORED if line.encode() not in lines), b""]))
+        write_file(
+            ignore, b"\n".join([*lines, *(line.encode() for line in IGNORED if line.encode() not in lines), b""])
+        )
         write_file(root / SETTINGS, FIRST_SETTINGS.format(format=FORMAT, id=lab_id).encode())
     except BaseException:
         shutil.rmtree(root / HISTORY.parent, ignore_errors=True)
@@ -105,7 +107,9 @@ class Home:
             )
         registry = self._open.enter_context(closing(Registry(path, self.root)))
         if not self.registry_only and registry.state.lab.id != self.settings.id:
-            raise Refused(f"The history in {HISTORY} is not that of the lab {self.settings.id}.", f"Check `id` in {SETTINGS}.")
+            raise Refused(
+                f"The history in {HISTORY} is not that of the lab {self.settings.id}.", f"Check `id` in {SETTINGS}."
+            )
         return registry
 
     @cached_property

@@ -80,7 +80,11 @@ def blame(home: Home, reference: str) -> Blame:
         for number, line in enumerate(text.splitlines(), 1):
             if line.strip():
                 turns = threads[path, line.strip()].turns
-                lines.append(BlamedLine(path=path, number=number, text=line, version=turns[-1][2].label, introduced=turns[0][2].label))
+                lines.append(
+                    BlamedLine(
+                        path=path, number=number, text=line, version=turns[-1][2].label, introduced=turns[0][2].label
+                    )
+                )
     named = {line.version for line in lines}
     versions = {one.label: entry(home, one) for one in lineage if one.label in named}
     return Blame(capacity=version.capacity, version=version.label, lines=lines, versions=versions)
@@ -89,7 +93,9 @@ def blame(home: Home, reference: str) -> Blame:
 def why_line(home: Home, name: str, text: str, at: str | None) -> LineSearch:
     name = name.partition("@")[0]
     versions, period = home.registry.versions(name), period_of(at) if at else None
-    threads = _matching(home, [version for version in versions if version.was_live], text) or _matching(home, versions, text)
+    threads = _matching(home, [version for version in versions if version.was_live], text) or _matching(
+        home, versions, text
+    )
     if not threads:
         raise BadInput(f"No version of {name} has a line like that.", f"Try fewer words, or see `tec blame {name}`.")
     trail, matches = spells(home.registry, name), []
@@ -98,7 +104,10 @@ def why_line(home: Home, name: str, text: str, at: str | None) -> LineSearch:
         matches.append(
             LineStory(
                 text=thread.turns[-1][1][1],
-                turns=[Turn(action=action, path=unit[0], text=unit[1], version=entry(home, one)) for action, unit, one in thread.turns],
+                turns=[
+                    Turn(action=action, path=unit[0], text=unit[1], version=entry(home, one))
+                    for action, unit, one in thread.turns
+                ],
                 origin=story(home, thread.turns[0][2]),
                 live_now=trail[-1] in live,
                 live_spells=live,
@@ -110,7 +119,9 @@ def why_line(home: Home, name: str, text: str, at: str | None) -> LineSearch:
 
 
 def _matching(home: Home, versions: list[Version], text: str) -> list[Thread]:
-    threads = dict.fromkeys(thread for units in _follow(home, versions, _sentences).values() for thread in units.values())
+    threads = dict.fromkeys(
+        thread for units in _follow(home, versions, _sentences).values() for thread in units.values()
+    )
     wordings = {thread: [_plain(unit[1]) for _, unit, _ in thread.turns] for thread in threads}
     sought = _plain(text)
 
@@ -118,7 +129,9 @@ def _matching(home: Home, versions: list[Version], text: str) -> list[Thread]:
         return f" {sought} " in f" {wording} " or (wording.count(" ") >= 2 and f" {wording} " in f" {sought} ")
 
     exact = [thread for thread in threads if sought and any(map(holds, wordings[thread]))]
-    return exact or [thread for thread in threads if difflib.get_close_matches(sought, wordings[thread], 1, SOUGHT_ABOVE)]
+    return exact or [
+        thread for thread in threads if difflib.get_close_matches(sought, wordings[thread], 1, SOUGHT_ABOVE)
+    ]
 
 
 def _follow(home: Home, versions: list[Version], cut: Callable[[str], Iterable[str]]) -> dict[str, dict[Unit, Thread]]:
@@ -154,7 +167,9 @@ def _carry(before: dict[Unit, Thread], units: list[Unit], version: Version) -> d
 
 def _measured(home: Home, versions: list[Version], thread: Thread) -> PartEffect | None:
     wordings = {_plain(unit[1]) for _, unit, _ in thread.turns}
-    events = [event for version in versions if version.label in thread.present_in for event in home.registry.events(version)]
+    events = [
+        event for version in versions if version.label in thread.present_in for event in home.registry.events(version)
+    ]
     parts = [part for event in events if isinstance(event, ev.Ablated) for part in event.parts]
     return next((part for part in reversed(parts) if _plain(part.text) in wordings), None)
 

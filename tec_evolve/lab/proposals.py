@@ -69,7 +69,10 @@ def new(home: Home, name: str, suites: Sequence[str], given: Ingredients, reason
         rules.require_unused(registry.state, checked_name(name, "capacity"))
         names = list(dict.fromkeys(suites)) or registry.state.lab.suites
         if not suites and len(names) != 1:
-            raise BadInput("A capacity needs a suite to be judged on.", "Import one with `tec suite add`, and name it with --suite.")
+            raise BadInput(
+                "A capacity needs a suite to be judged on.",
+                "Import one with `tec suite add`, and name it with --suite.",
+            )
         copy = WorkingCopy(home.root, name, _places(home.root, given) if given.in_place else None)
         capacity, opened = _first_version(copy.read(), given), [home.suite(suite) for suite in names]
         notes = capacity.check()
@@ -98,7 +101,10 @@ def new(home: Home, name: str, suites: Sequence[str], given: Ingredients, reason
 def _places(lab: Path, given: Ingredients) -> Places:
     if len(given.skills) > 1 or any((folder / "SKILL.md").exists() for folder in given.skills):
         raise BadInput("--in-place needs the one folder that holds all the skills.", "Such as --skill .claude/skills.")
-    prompt, skills = (path and Path(os.path.relpath(path.absolute(), lab)).as_posix() for path in (given.prompt, *given.skills, None)[:2])
+    prompt, skills = (
+        path and Path(os.path.relpath(path.absolute(), lab)).as_posix()
+        for path in (given.prompt, *given.skills, None)[:2]
+    )
     return Places(prompt=prompt, skills=skills)
 
 
@@ -136,7 +142,9 @@ def propose(home: Home, name: str, reason: str, grounds: Grounds, force: bool) -
         raise BadInput(f"{unchanged[0]} is not among the changed components.", f"They are: {listing(components, 20)}.")
     open_tasks = [task for suite in suites for task in suite.split(*OPEN_SPLITS)]
     if provenance.target and not any(provenance.target in task.tags for task in suites[0].split("heldout")):
-        raise BadInput(f"No held-out task has the tag {provenance.target!r}.", f"See `tec suite show {suites[0].name}`.")
+        raise BadInput(
+            f"No held-out task has the tag {provenance.target!r}.", f"See `tec suite show {suites[0].name}`."
+        )
     notes = [fault] if fault else capacity.check() + evidence.copied_training_text(capacity, parent, open_tasks)
     notes += filter(None, [change.oversize(capacity, home.settings.policy)])
     return _described(registry.propose(live, capacity, reason, provenance), live, capacity, parent, components, notes)
@@ -150,7 +158,10 @@ def _provenance(home: Home, name: str, grounds: Grounds, force: bool) -> Provena
     if (unknown and not force) or not (runs or grounds.feedback.strip() or source):
         latest = home.journal.runs(name, 1)
         cite = f"--run {latest[0].run} (the latest)" if latest else f"--run ID (from `tec run {name}`)"
-        raise BadInput(f"There is no run {unknown[0]!r}." if unknown else "A proposal needs evidence.", f"Give {cite}, or --feedback TEXT.")
+        raise BadInput(
+            f"There is no run {unknown[0]!r}." if unknown else "A proposal needs evidence.",
+            f"Give {cite}, or --feedback TEXT.",
+        )
     return base.but(
         runs=[*base.runs, *filter(None, runs.values())],
         unknown_runs=[*base.unknown_runs, *unknown],
@@ -171,7 +182,9 @@ def rebase(home: Home, reference: str, edit: bool) -> NewVersion:
         if base.id == live.id:
             raise Refused(f"{old} is on the live version already.", f"Run `tec gate {old}`.")
         parent = registry.load(live)
-        merged, conflicts = _merge(home, parent, registry.load(base), registry.load(old), [live.label, base.label, old.label])
+        merged, conflicts = _merge(
+            home, parent, registry.load(base), registry.load(old), [live.label, base.label, old.label]
+        )
         if conflicts:
             raise _conflict(home, old, merged, conflicts, edit)
         if fault := change.fault(merged, parent, home.suites_of(old.capacity)):
@@ -183,7 +196,9 @@ def rebase(home: Home, reference: str, edit: bool) -> NewVersion:
     return _described(version, live, merged, parent, merged.changed_from(parent), [])
 
 
-def _merge(home: Home, ours: Capacity, base: Capacity, theirs: Capacity, labels: list[str]) -> tuple[Capacity, list[str]]:
+def _merge(
+    home: Home, ours: Capacity, base: Capacity, theirs: Capacity, labels: list[str]
+) -> tuple[Capacity, list[str]]:
     files, conflicts = {}, []
     for path in sorted({*ours.files, *theirs.files}):
         mine, old, other = (capacity.files.get(path) for capacity in (ours, base, theirs))
@@ -200,7 +215,11 @@ def _conflict(home: Home, old: Version, merged: Capacity, conflicts: list[str], 
     shown = [f"{path}:\n{_clash(merged.files[path])}" for path in conflicts]
     remedy = f"Nothing was changed. To settle it by hand, run `tec rebase {old} --edit`."
     if edit:
-        aside = home.working_copy(old.capacity).refresh(merged, home.registry.store.holds, displace=lambda _: True).set_aside
+        aside = (
+            home.working_copy(old.capacity)
+            .refresh(merged, home.registry.store.holds, displace=lambda _: True)
+            .set_aside
+        )
         remedy = f"The merge is in your files. Settle it, then run `tec propose {old.capacity} --from {old.label} -m REASON`."
         remedy += f" Your other edits are in {aside[0].parent}." if aside else ""
     return Refused(f"{old} and the live version changed the same lines.\n\n" + "\n".join(shown) + "\n", remedy)
@@ -211,7 +230,9 @@ def _clash(data: bytes) -> str:
     return b"".join(blocks).decode(errors="replace") or "Both changed or removed this file.\n"
 
 
-def _described(version: Version, live: Version, capacity: Capacity, parent: Capacity, components: list[str], notes: list[str]) -> NewVersion:
+def _described(
+    version: Version, live: Version, capacity: Capacity, parent: Capacity, components: list[str], notes: list[str]
+) -> NewVersion:
     return NewVersion(
         capacity=version.capacity,
         version=version.label,

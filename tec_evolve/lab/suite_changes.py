@@ -13,7 +13,6 @@ from tec_evolve.core.wording import count, listing
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.suite_import import Source, read, require_judgeable, save, verifier_from
 from tec_evolve.lab.suite_summary import SuiteSummary, summary
-from tec_evolve.registry.state import Members
 from tec_evolve.suites.normalise import key_of
 from tec_evolve.suites.reading import ReadOptions
 from tec_evolve.suites.suite import Suite
@@ -66,12 +65,17 @@ def _from_disk(home: Home, name: str) -> Suite:
     suite, known = home.shelf.open_unsealed(name), home.registry.state.members(name)
     if len(suite.by_id) < len(suite.tasks) or "" in suite.by_id:
         raise BadInput(f"Each task in {name} needs an id of its own.", "Add new tasks with `tec suite add`.")
-    exposed = [task.but(split=min(task.split or "train", known.get(task.id, "audit"), key=SPLITS.index)) for task in suite.tasks]
+    exposed = [
+        task.but(split=min(task.split or "train", known.get(task.id, "audit"), key=SPLITS.index))
+        for task in suite.tasks
+    ]
     return Suite(name, suite.spec, exposed)
 
 
 def _amended(suite: Suite, amendment: Amendment) -> tuple[Suite, list[str]]:
-    spec = suite.spec.but(verifier=verifier_from(amendment.verifier) or suite.spec.verifier, judge=amendment.judge or suite.spec.judge)
+    spec = suite.spec.but(
+        verifier=verifier_from(amendment.verifier) or suite.spec.verifier, judge=amendment.judge or suite.spec.judge
+    )
     tasks, notes = dict(suite.by_id), []
     if (amendment.task is None) != (amendment.answer is None):
         raise BadInput("--task and --answer go together.")
@@ -82,10 +86,14 @@ def _amended(suite: Suite, amendment: Amendment) -> tuple[Suite, list[str]]:
         rows = {key_of(row): row for row in read([amendment.file], amendment.options, spec.verifier).tasks}
         keys = {task.id: key_of(task) for task in suite.tasks}
         for id_, row in ((id_, rows[key]) for id_, key in keys.items() if key in rows):
-            stated = {name: getattr(row, name) for name in ("verifier", "budget", "tags", "must_pass") if getattr(row, name)}
+            stated = {
+                name: getattr(row, name) for name in ("verifier", "budget", "tags", "must_pass") if getattr(row, name)
+            }
             tasks[id_] = tasks[id_].but(expected=row.expected, also_accepted=row.also_accepted, **stated)
         if unknown := [rows[key].source for key in rows.keys() - set(keys.values())]:
-            notes.append(f"{count(len(unknown), 'row')} matched no task's input ({listing(sorted(unknown), 3)}); `tec suite add` adds tasks.")
+            notes.append(
+                f"{count(len(unknown), 'row')} matched no task's input ({listing(sorted(unknown), 3)}); `tec suite add` adds tasks."
+            )
     return Suite(suite.name, spec, list(tasks.values())), notes
 
 
@@ -109,7 +117,9 @@ def drop(home: Home, name: str, wanted: Sequence[str], reason: str) -> SuiteChan
         gone = {task.id for task in find_tasks(suite, wanted)}
         if len(gone) == len(suite.tasks):
             raise Refused(f"That would leave {name} empty.", f"Use `tec suite remove {name}`.")
-        notes = save(home, Suite(name, suite.spec, [task for task in suite.tasks if task.id not in gone]), "drop", reason)
+        notes = save(
+            home, Suite(name, suite.spec, [task for task in suite.tasks if task.id not in gone]), "drop", reason
+        )
     return _change(home, name, sorted(gone), notes)
 
 
@@ -131,7 +141,9 @@ def attach(home: Home, capacity: str, suites: Sequence[str], reason: str) -> Sui
         names, before = list(dict.fromkeys(suites)), home.registry.capacity(capacity).suites
         if set(before) - set(names) or names[0] != before[0]:
             require_reason(reason)
-        notes = save(home, home.suite(names[0]), "regroup", f"Duplicates among the suites of {capacity}", beside=names[1:])
+        notes = save(
+            home, home.suite(names[0]), "regroup", f"Duplicates among the suites of {capacity}", beside=names[1:]
+        )
         home.registry.record(ev.SuitesAttached(capacity=capacity, suites=names, reason=reason))
     return summary(home, names[-1]).but(notes=notes)
 
@@ -140,8 +152,12 @@ def remove(home: Home, name: str, reason: str) -> str:
     """Returns where its files went."""
     with home.registry.locked():
         seal, registry = home.seal(name), home.registry
-        if users := [capacity for capacity in registry.state.lab.capacities if name in registry.capacity(capacity).suites]:
-            raise Refused(f"{listing(users)} is judged on {name}.", "Give it other suites first, with `tec suite attach`.")
+        if users := [
+            capacity for capacity in registry.state.lab.capacities if name in registry.capacity(capacity).suites
+        ]:
+            raise Refused(
+                f"{listing(users)} is judged on {name}.", "Give it other suites first, with `tec suite attach`."
+            )
         gone = dict.fromkeys(registry.state.members(name))
         registry.record(ev.SuiteChanged(suite=name, action="remove", digest=seal, placed=gone, reason=reason))
         return str(home.shelf.set_aside(name, seal))
@@ -156,7 +172,11 @@ def find_tasks(suite: Suite, wanted: Sequence[str]) -> list[Task]:
         key = key_of(Task(input=word))
         matches = matches or [task for task in suite.tasks if key_of(task) == key]
         if len(matches) != 1:
-            cause = f"{word!r} fits {listing(task.id for task in matches)}." if matches else f"{suite.name} has no task {word!r}."
+            cause = (
+                f"{word!r} fits {listing(task.id for task in matches)}."
+                if matches
+                else f"{suite.name} has no task {word!r}."
+            )
             raise BadInput(cause, "Give a task's id, or its whole input.")
         found[matches[0].id] = matches[0]
     return list(found.values())
@@ -164,5 +184,11 @@ def find_tasks(suite: Suite, wanted: Sequence[str]) -> list[Task]:
 
 def _change(home: Home, name: str, ids: list[str], notes: list[str]) -> SuiteChange:
     registry, after = home.registry, summary(home, name)
-    pending = (registry.state.version(capacity, id_) for capacity in after.capacities for id_ in registry.capacity(capacity).pending)
-    return SuiteChange(suite=after, tasks=ids, voided=[str(version) for version in pending if version.verdict and ids], notes=notes)
+    pending = (
+        registry.state.version(capacity, id_)
+        for capacity in after.capacities
+        for id_ in registry.capacity(capacity).pending
+    )
+    return SuiteChange(
+        suite=after, tasks=ids, voided=[str(version) for version in pending if version.verdict and ids], notes=notes
+    )

@@ -19,10 +19,9 @@ from tec_evolve.core.wording import count, listing
 from tec_evolve.host.files import checked_name, read_yaml
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.suite_summary import SuiteSummary, summary
-from tec_evolve.registry.state import Members
 from tec_evolve.suites import verifiers
 from tec_evolve.suites.grouping import AUDIT_FROM, group
-from tec_evolve.suites.reading import ReadOptions, Reading, read_tasks
+from tec_evolve.suites.reading import Reading, ReadOptions, read_tasks
 from tec_evolve.suites.suite import Suite, SuiteFile
 
 Action = Literal["add", "regroup", "reveal", "amend", "drop"]
@@ -46,13 +45,19 @@ def verifier_from(stated: str | None) -> VerifierSpec | None:
     if kind.startswith("{"):
         fields = parse_mapping(stated, "--verifier")
     elif colon:
-        fields = {"kind": "command", "run": shlex.split(rest)} if kind == "command" else {"kind": "custom", "function": stated}
+        fields = (
+            {"kind": "command", "run": shlex.split(rest)}
+            if kind == "command"
+            else {"kind": "custom", "function": stated}
+        )
     elif kind.lower() not in KINDS:
         raise BadInput(f"There is no verifier {stated!r}.", f"Choose from: {', '.join(KINDS[:10])}; or module:object.")
     return validate(VerifierSpec, fields, "--verifier")
 
 
-def read(sources: Sequence[Source], options: ReadOptions, spec: VerifierSpec | None, split: Split | None = None) -> Reading:
+def read(
+    sources: Sequence[Source], options: ReadOptions, spec: VerifierSpec | None, split: Split | None = None
+) -> Reading:
     options = replace(options, needs_expected=not spec or verifiers.needs_expected(spec))
     readings = [read_tasks(source, options, split) for source in sources]
     return Reading([task for one in readings for task in one.tasks], [note for one in readings for note in one.notes])
@@ -73,14 +78,21 @@ def preview(source: Source, options: ReadOptions, verifier: str | None) -> Previ
     reading = read([source], options, spec)
     hidden = {"id", "source", "input_name", "metadata"}
     rows = [
-        {"input": task.input, "expected": task.expected} | task.model_dump(mode="json", exclude_defaults=True, exclude=hidden)
+        {"input": task.input, "expected": task.expected}
+        | task.model_dump(mode="json", exclude_defaults=True, exclude=hidden)
         for task in reading.tasks
     ]
     return Preview(tasks=rows, verifier=(spec or fitting_verifier(reading.tasks)).kind, notes=reading.notes)
 
 
 def add(
-    home: Home, name: str, sources: Sequence[Source], options: ReadOptions, verifier: str | None, judge: str | None, split: Split | None
+    home: Home,
+    name: str,
+    sources: Sequence[Source],
+    options: ReadOptions,
+    verifier: str | None,
+    judge: str | None,
+    split: Split | None,
 ) -> SuiteSummary:
     checked_name(name, "suite")
     if split and split not in SPLITS:
@@ -88,7 +100,10 @@ def add(
     with home.registry.locked():
         old, spec = _existing(home, name), verifier_from(verifier)
         if old and ((spec and spec != old.spec.verifier) or (judge and judge != old.spec.judge)):
-            raise Refused(f"{name} is judged another way.", f"Change that with `tec suite amend {name} --verifier KIND -m REASON`.")
+            raise Refused(
+                f"{name} is judged another way.",
+                f"Change that with `tec suite amend {name} --verifier KIND -m REASON`.",
+            )
         reading = read(sources, options, old.spec.verifier if old else spec, split)
         file = old.spec if old else SuiteFile(verifier=spec or fitting_verifier(reading.tasks), judge=judge)
         require_judgeable(Suite(name, file, reading.tasks))
@@ -97,7 +112,9 @@ def add(
         reason = f"Add {count(added, 'task')} from {listing(Path(source).name for source in sources)}"
         notes = save(home, Suite(name, file, tasks), "add", reason)
     result = summary(home, name)
-    return result.but(added=added, duplicates=result.duplicates + len(reading.tasks) - added, notes=reading.notes + notes)
+    return result.but(
+        added=added, duplicates=result.duplicates + len(reading.tasks) - added, notes=reading.notes + notes
+    )
 
 
 def _existing(home: Home, name: str) -> Suite | None:
@@ -138,22 +155,33 @@ def linked(home: Home, names: Sequence[str]) -> list[str]:
     return found
 
 
-def save(home: Home, suite: Suite, action: Action, reason: str, amended: Sequence[str] = (), beside: Sequence[str] = ()) -> list[str]:
+def save(
+    home: Home, suite: Suite, action: Action, reason: str, amended: Sequence[str] = (), beside: Sequence[str] = ()
+) -> list[str]:
     """Group the suite with all that are linked to it, and record each one that changed. Returns what users should know."""
     suites = [suite, *(home.suite(name) for name in linked(home, [suite.name, *beside])[1:])]
     # A group column means something within its own suite only.
-    pooled = [task.but(declared_group=f"{one.name}/{task.declared_group}") if task.declared_group else task for one in suites for task in one.tasks]
+    pooled = [
+        task.but(declared_group=f"{one.name}/{task.declared_group}") if task.declared_group else task
+        for one in suites
+        for task in one.tasks
+    ]
     grouping = group(pooled, with_audit=len(suite.tasks) >= AUDIT_FROM)
     placed, notes = iter(grouping.tasks), []
     for one in suites:
-        tasks = [new.but(declared_group=old.declared_group) if old.declared_group else new for old, new in zip(one.tasks, placed, strict=False)]
+        tasks = [
+            new.but(declared_group=old.declared_group) if old.declared_group else new
+            for old, new in zip(one.tasks, placed, strict=False)
+        ]
         if moved := sum(old.split not in (None, new.split) for old, new in zip(one.tasks, tasks, strict=True)):
             notes.append(f"{one.name}: {count(moved, 'task')} joined duplicates in a more exposed split.")
         event = (action, reason, amended) if one is suite else ("regroup", f"Duplicates of tasks in {suite.name}", ())
         _record(home, Suite(one.name, one.spec, tasks), *event)
     if grouping.conflicts:
         places = listing((" and ".join(task.source for task in same[:2]) for same in grouping.conflicts), 3)
-        notes.append(f"Conflicting labels: {count(len(grouping.conflicts), 'input')} with different answers ({places}).")
+        notes.append(
+            f"Conflicting labels: {count(len(grouping.conflicts), 'input')} with different answers ({places})."
+        )
     return notes
 
 
@@ -164,5 +192,7 @@ def _record(home: Home, suite: Suite, action: Any, reason: str, amended: Sequenc
     before = state.members(suite.name)
     placed = {task.id: task.split for task in suite.tasks if before.get(task.id) != task.split}
     placed |= {task: None for task in before if task not in suite.by_id}
-    event = ev.SuiteChanged(suite=suite.name, action=action, digest=suite.seal, placed=placed, amended=list(amended), reason=reason)
+    event = ev.SuiteChanged(
+        suite=suite.name, action=action, digest=suite.seal, placed=placed, amended=list(amended), reason=reason
+    )
     home.shelf.save(suite, lambda: home.registry.record(event))

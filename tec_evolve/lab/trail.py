@@ -54,7 +54,15 @@ def spells(registry: Registry, name: str) -> list[Spell]:
     starts.sort(key=lambda start: start[0].number)
     ends = [*(event.at for event, _ in starts[1:]), None]
     return [
-        Spell(version=version.label, claim=claim_of(version), since=event.at, until=until, how=action_of(event), by=event.by, reason=event.reason)
+        Spell(
+            version=version.label,
+            claim=claim_of(version),
+            since=event.at,
+            until=until,
+            how=action_of(event),
+            by=event.by,
+            reason=event.reason,
+        )
         for (event, version), until in zip(starts, ends, strict=True)
     ]
 
@@ -70,12 +78,17 @@ def period_of(stated: str) -> Period:
     text = str(named.get(stated.strip().lower(), stated.strip()))
     try:
         start = parser.parse(text, default=midnight.replace(month=1, day=1))
-        end = parser.parse(text, default=midnight.replace(month=12, day=28, hour=23, minute=59, second=59, microsecond=999_999))
+        end = parser.parse(
+            text, default=midnight.replace(month=12, day=28, hour=23, minute=59, second=59, microsecond=999_999)
+        )
         day_first = start if text[:4].isdigit() else parser.parse(text, default=start, dayfirst=True)
         if start.date() != end.date():
             raise BadInput(f"{stated!r} does not name a day.", "Write it as YYYY-MM-DD.")
         if day_first != start:
-            raise BadInput(f"{stated!r} could be {start:%B} {start.day} or {day_first:%B} {day_first.day}.", "Write it as YYYY-MM-DD.")
+            raise BadInput(
+                f"{stated!r} could be {start:%B} {start.day} or {day_first:%B} {day_first.day}.",
+                "Write it as YYYY-MM-DD.",
+            )
         return Period(start.astimezone(), end.astimezone())
     except (ValueError, OverflowError):
         raise BadInput(f"{stated!r} is not a date.", "Write it as YYYY-MM-DD, with a time if you like.") from None

@@ -52,7 +52,10 @@ def _verdict_problems(event: ev.Gated, state: State) -> Iterator[str]:
         yield f"{subject} states another policy than it is bound to."
     if not event.case:
         return
-    if not _is_the_try_begun(event.case, state) or (verdict.goal, verdict.bound.candidate) != (event.case.plan.goal, event.case.plan.bound.candidate):
+    if not _is_the_try_begun(event.case, state) or (verdict.goal, verdict.bound.candidate) != (
+        event.case.plan.goal,
+        event.case.plan.bound.candidate,
+    ):
         yield f"{subject} is not that of the try that was begun."
     try:
         checks = judge(Scoreboard(event.case, verdict.policy, event.samples))

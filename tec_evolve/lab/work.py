@@ -36,21 +36,33 @@ def _subject(home: Home, reference: str, working_copy: bool = False) -> Subject:
 
 
 def run(
-    home: Home, reference: str, split: Split, suite_name: str | None, limit: int | None, repeats: int, working_copy: bool, caps: Budget
+    home: Home,
+    reference: str,
+    split: Split,
+    suite_name: str | None,
+    limit: int | None,
+    repeats: int,
+    working_copy: bool,
+    caps: Budget,
 ) -> Run:
     if split not in OPEN_SPLITS:
         raise Refused(f"Only train and select can be run by hand, not {split}.", "Held-out tasks are for `tec gate`.")
     subject = _subject(home, reference, working_copy)
     suite = home.suite(suite_name) if suite_name else home.suites_of(subject.name)[0]
     if not (tasks := sample(suite.split(split), limit)):
-        raise BadInput(f"{suite.name} has no {split} tasks.", "Try one task with --input TEXT; cite it, or give --feedback, to propose.")
+        raise BadInput(
+            f"{suite.name} has no {split} tasks.",
+            "Try one task with --input TEXT; cite it, or give --feedback, to propose.",
+        )
     with home.running(subject.name, caps) as runner:
         result = run_tasks(runner, subject, suite, tasks, repeats)
     home.mirror.run(result)
     return result
 
 
-def run_input(home: Home, reference: str, text: str, inputs: Mapping[str, str], working_copy: bool, caps: Budget) -> Run:
+def run_input(
+    home: Home, reference: str, text: str, inputs: Mapping[str, str], working_copy: bool, caps: Budget
+) -> Run:
     subject = _subject(home, reference, working_copy)
     task = Task(id="input", input=text, inputs=dict(inputs), input_name=home.registry.capacity(subject.name).input_name)
     with home.running(subject.name, caps) as runner:
@@ -82,14 +94,24 @@ def plan_gate(home: Home, reference: str, goal: Goal) -> Forecast:
 
 
 def evolve(
-    home: Home, name: str, steps: int, proposers: Sequence[str], model: str | None, goal: Goal, approve: bool, caps: Budget
+    home: Home,
+    name: str,
+    steps: int,
+    proposers: Sequence[str],
+    model: str | None,
+    goal: Goal,
+    approve: bool,
+    caps: Budget,
 ) -> Evolution:
     if goal not in ("better", "cheaper"):
         raise Refused("evolve has the goals `better` and `cheaper`. A required change needs a person.")
     live, suites = home.registry.load(home.registry.live(name)), home.suites_of(name)
     if not (suites[0].split("train") and suites[0].split("select")):
         remedy = f"Add some with `tec suite add {suites[0].name} FILE --split train`, and likewise select."
-        raise BadInput(f"evolve learns from train tasks and chooses on select tasks, and {suites[0].name} lacks one of them.", remedy)
+        raise BadInput(
+            f"evolve learns from train tasks and chooses on select tasks, and {suites[0].name} lacks one of them.",
+            remedy,
+        )
     # A model as small as the embedded one writes no useful prompt.
     defaults = ["examples", *(["reflect"] if model or not is_embedded(live.design.model) else [])]
     chosen = {name: proposer_named(name, home.root) for name in proposers or defaults}
@@ -98,20 +120,26 @@ def evolve(
             for priced in {live.design.model, model or live.design.model}:
                 runner.gateway.require_price(priced, "There is a cap on cost")
         search = Search(Bench(runner, suites[0]), suites, chosen, model or live.design.model)
-        result = Evolver(home.registry, search, name, goal, partial(_approve_by_policy, home) if approve else None).evolve(steps)
+        result = Evolver(
+            home.registry, search, name, goal, partial(_approve_by_policy, home) if approve else None
+        ).evolve(steps)
     for verdict in filter(None, (step.report for step in result.steps)):
         home.mirror.verdict(verdict)
     return result
 
 
 def _approve_by_policy(home: Home, version: Version) -> None:
-    for note in decisions.approve(home, str(version), "It passed the gate under evolve --approve", by_policy=True).notes:
+    for note in decisions.approve(
+        home, str(version), "It passed the gate under evolve --approve", by_policy=True
+    ).notes:
         home.observer.warn(note)
 
 
 def ablate(home: Home, reference: str, plan: str | Path | None, caps: Budget) -> ablations.Ablation:
     named = home.root / "ablations" / f"{str(plan).removesuffix('.yaml')}.yaml"
-    stated = read_yaml(ablations.AblationPlan, named if named.exists() else Path(plan)) if plan else ablations.AblationPlan()
+    stated = (
+        read_yaml(ablations.AblationPlan, named if named.exists() else Path(plan)) if plan else ablations.AblationPlan()
+    )
     version = home.registry.find(reference)
     with home.running(version.capacity, caps) as runner:
         result = ablations.ablate(runner, _subject(home, reference), home.suites_of(version.capacity)[0], stated)

@@ -34,7 +34,9 @@ class Reply:
 class Transient(AttemptError):
     """Worth trying again. If it keeps happening, `fatal` ends the whole command; without one, only the attempt."""
 
-    def __init__(self, cause: str, wait: float | None = None, fatal: TecError | None = None, busy: bool = False) -> None:
+    def __init__(
+        self, cause: str, wait: float | None = None, fatal: TecError | None = None, busy: bool = False
+    ) -> None:
         super().__init__(cause)
         self.wait, self.fatal, self.busy = wait, fatal, busy
 

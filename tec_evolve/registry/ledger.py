@@ -115,7 +115,14 @@ class Registry:
         name = parent.capacity
         commit = self.commit_files(name, capacity, parent, reason)
         self.record(
-            ev.Proposed(capacity=name, version=commit, digest=capacity.digest, parent=parent.id, reason=reason, provenance=provenance)
+            ev.Proposed(
+                capacity=name,
+                version=commit,
+                digest=capacity.digest,
+                parent=parent.id,
+                reason=reason,
+                provenance=provenance,
+            )
         )
         return self.state.version(name, commit)
 
@@ -140,7 +147,9 @@ class Registry:
         else:
             matches = [commit for commit in commits if len(wanted) >= 4 and commit.startswith(wanted)]
         if len(matches) != 1:
-            raise BadInput(f"{name} has no version {wanted!r}.", f"Its latest is v{len(commits)}; see `tec log {name}`.")
+            raise BadInput(
+                f"{name} has no version {wanted!r}.", f"Its latest is v{len(commits)}; see `tec log {name}`."
+            )
         return self.state.version(name, matches[0])
 
     def versions(self, name: str) -> list[Version]:

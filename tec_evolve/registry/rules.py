@@ -92,7 +92,10 @@ def _add_version(state: State, event: ev.Baseline | ev.Proposed, event_id: str) 
     if isinstance(event, ev.Baseline):
         require_unused(state, name)
         state.put(state.lab.but(capacities=[*state.lab.capacities, name]))
-        capacity, parent = CapacityState(name=name, suites=event.suites, input_name=event.input_name, live=event.version, versions=[]), None
+        capacity, parent = (
+            CapacityState(name=name, suites=event.suites, input_name=event.input_name, live=event.version, versions=[]),
+            None,
+        )
     else:
         capacity, parent = state.need(CapacityState, name), event.parent
         if not state.version(name, parent).was_live or event.version in capacity.versions:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import tempfile
 import time
 from collections import defaultdict
@@ -13,13 +14,14 @@ from typing import Any
 import git
 from git.objects.fun import tree_entries_from_data
 
-from tec_evolve.core.errors import Damaged, Unfinished
+from tec_evolve.core.errors import BadInput, Damaged, Unfinished
 from tec_evolve.host.files import checked_path, scratch_folder
 from tec_evolve.registry.identity import Identity
 
 FOLDER_MODE = 0o040000
 FILE_MODE = 0o100644
 STALE_LOCK_SECONDS = 2
+OLDEST_GIT = (2, 36)
 SETTINGS = {"core.fsync": "committed", "core.hooksPath": os.devnull, "gc.auto": "0"}
 
 Entries = dict[str, tuple[int, str]]
@@ -35,7 +37,16 @@ class ShieldedGit(git.Git):
         return super().execute(["env", *unset, *command] if unset else command, *args, **options)
 
 
+def git_version() -> str:
+    version = shielded_git().version_info
+    if version < OLDEST_GIT:
+        raise BadInput("This git is too old to write safely.", f"Install git {OLDEST_GIT[0]}.{OLDEST_GIT[1]} or later.")
+    return ".".join(map(str, version))
+
+
 def shielded_git(path: Path | None = None) -> ShieldedGit:
+    if not shutil.which("git"):
+        raise BadInput("git is not installed, and the registry is a git repository.", "Install git.")
     program = ShieldedGit()
     program.update_environment(GIT_CONFIG_GLOBAL=os.devnull, GIT_CONFIG_NOSYSTEM="1", GIT_NO_REPLACE_OBJECTS="1")
     if path:

@@ -44,7 +44,12 @@ class Episode:
 
     def check_budget(self, more_calls: int = 0) -> None:
         spent, budget = self.spend, self.budget
-        amounts = {"calls": spent.calls + more_calls, "tokens": spent.tokens, "cost": spent.cost, "seconds": spent.seconds}
+        amounts = {
+            "calls": spent.calls + more_calls,
+            "tokens": spent.tokens,
+            "cost": spent.cost,
+            "seconds": spent.seconds,
+        }
         for name, amount in amounts.items():
             if (cap := getattr(budget, name)) and amount and amount > cap:
                 raise OverBudget(f"budget of {name}")

@@ -97,7 +97,10 @@ class Toolbox:
 
     def _load_skill(self, arguments: dict[str, Any]) -> str:
         skills = self._episode.capacity.skills
-        skill, file = skills.get(str(arguments.get("name"))), str(arguments.get("file") or "SKILL.md").removeprefix("./")
+        skill, file = (
+            skills.get(str(arguments.get("name"))),
+            str(arguments.get("file") or "SKILL.md").removeprefix("./"),
+        )
         if skill is None:
             return f"Error: the skills are: {', '.join(skills)}."
         if file != "SKILL.md" and file not in skill.files:

@@ -12,7 +12,9 @@ class Decision:
     used: int
 
 
-def decide(differences: Iterable[float], horizon: int, alpha: float, null: float = 0.0, finish: bool = True) -> Decision:
+def decide(
+    differences: Iterable[float], horizon: int, alpha: float, null: float = 0.0, finish: bool = True
+) -> Decision:
     """Losers stop early. Winners `finish` the horizon, which gives a tight interval and every regression."""
     bet, used = Bet(horizon, alpha, null), 0
     for difference in differences:

@@ -22,7 +22,9 @@ def gain_of(differences: Sequence[float], alpha: float, horizon: int | None = No
     return Gain(mean(differences), low, max(low, high))
 
 
-def grouped_differences(ours: Mapping[str, float], theirs: Mapping[str, float], groups: Mapping[str, str]) -> list[float]:
+def grouped_differences(
+    ours: Mapping[str, float], theirs: Mapping[str, float], groups: Mapping[str, str]
+) -> list[float]:
     """One difference per group of tasks, from the tasks that both sides have a score for."""
     members: dict[str, list[float]] = {}
     for task in ours:

@@ -24,7 +24,9 @@ def proposer_named(name: str, lab: Path) -> Proposer:
     try:
         own: Proposer = getattr(importlib.import_module(short), rest)
     except Exception as error:
-        raise BadInput(f"The proposer {name} cannot be loaded: {error}.", "Put its module in the lab's folder.") from None
+        raise BadInput(
+            f"The proposer {name} cannot be loaded: {error}.", "Put its module in the lab's folder."
+        ) from None
     finally:
         sys.path.remove(str(lab))
     return own

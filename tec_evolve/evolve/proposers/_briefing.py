@@ -24,8 +24,12 @@ def evidence(brief: Brief, offset: int = 0) -> str:
 
 
 def _case(failure: Outcome) -> str:
-    turns = [turn for call in (failure.attempt.output.calls if failure.attempt.output else [])[1:] for turn in call.added]
-    steps = [f"  {turn['role']}: {excerpt(str(turn.get('tool_calls') or turn.get('content')), 200)}" for turn in turns[:8]]
+    turns = [
+        turn for call in (failure.attempt.output.calls if failure.attempt.output else [])[1:] for turn in call.added
+    ]
+    steps = [
+        f"  {turn['role']}: {excerpt(str(turn.get('tool_calls') or turn.get('content')), 200)}" for turn in turns[:8]
+    ]
     return "\n".join(
         [
             f"Input: {excerpt(failure.task.text, CHARACTERS)}",

@@ -23,8 +23,12 @@ def propose(brief: Brief) -> Iterator[Edit]:
     passed = {outcome.task.id: outcome.reply for outcome in brief.outcomes if outcome.passed}
 
     def worked(tasks: list[Task]) -> list[Memory]:
-        found = (Memory(PATH, user_message(capacity, task.view), _right_reply(task) or passed.get(task.id)) for task in tasks)
-        return [one for one in found if one.reply and one.text not in known and len(one.text + one.reply) <= MOST_CHARACTERS]
+        found = (
+            Memory(PATH, user_message(capacity, task.view), _right_reply(task) or passed.get(task.id)) for task in tasks
+        )
+        return [
+            one for one in found if one.reply and one.text not in known and len(one.text + one.reply) <= MOST_CHARACTERS
+        ]
 
     failed = [failure.task for failure in brief.failures]
     others = [task for task in brief.train if task.id not in {failure.id for failure in failed}]
@@ -33,7 +37,9 @@ def propose(brief: Brief) -> Iterator[Edit]:
         raise NoEdit("no training failure gives a new worked example")
     if len(everything) > limit and capacity.design.context.memory == "retrieve":
         kept = everything[:MOST_KEPT]
-        yield Edit(_remembering(capacity, kept), f"add {count(len(kept), 'worked example')}; the nearest {limit} are shown")
+        yield Edit(
+            _remembering(capacity, kept), f"add {count(len(kept), 'worked example')}; the nearest {limit} are shown"
+        )
     few = _covering(lessons, limit)
     yield Edit(_remembering(capacity, few), f"add {count(len(few), 'worked example')} from failed runs")
 
@@ -52,7 +58,10 @@ def _covering(examples: list[Memory], size: int) -> list[Memory]:
     if len(examples) <= size:
         return examples
     # The answer counts as much as the question, so that each kind of answer is shown.
-    texts = [f"{example.text} " + f"{example.reply} " * max(1, len(example.text) // len(example.reply or " ")) for example in examples]
+    texts = [
+        f"{example.text} " + f"{example.reply} " * max(1, len(example.text) // len(example.reply or " "))
+        for example in examples
+    ]
     vectors = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 4)).fit_transform(texts)
     with warnings.catch_warnings(action="ignore"):  # Fewer distinct texts than clusters is no fault.
         centres = KMeans(size, n_init=3, random_state=0).fit(vectors).cluster_centers_

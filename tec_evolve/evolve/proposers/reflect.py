@@ -29,11 +29,17 @@ is, and every {{{{placeholder}}}}. State general rules; do not copy the tasks. W
 def propose(brief: Brief) -> Iterator[Edit]:
     old = brief.capacity.prompt.strip()
     for number in range(MOST_PROPOSALS):
-        reply = brief.ask([{"role": "user", "content": INSTRUCTION.format(prompt=old, evidence=evidence(brief, number))}])
+        reply = brief.ask(
+            [{"role": "user", "content": INSTRUCTION.format(prompt=old, evidence=evidence(brief, number))}]
+        )
         new = _prompt_in(reply)
         if new == old:
             raise NoEdit("the proposing model left the prompt as it was")
-        added = [line[2:] for line in difflib.ndiff(old.splitlines(), new.splitlines()) if line[0] == "+" and line[2:].strip()]
+        added = [
+            line[2:]
+            for line in difflib.ndiff(old.splitlines(), new.splitlines())
+            if line[0] == "+" and line[2:].strip()
+        ]
         summary = f"edit the prompt: {excerpt(added[0], 70)}" if added else "shorten the prompt"
         yield Edit(brief.capacity.with_files({PROMPT: f"{new}\n".encode()}), summary)
 

@@ -59,7 +59,9 @@ def _write(generator: "Generator", prompt: list[int], request: Request) -> tuple
     settings, tokens = request.settings, list[int]()
     limit = min(settings.get("max_tokens", DEFAULT_MAX_TOKENS), generator.window - len(prompt))
     text = ""
-    for token in generator.generate(prompt, settings.get("temperature", 0), request.seed + abs(settings.get("seed", 0))):
+    for token in generator.generate(
+        prompt, settings.get("temperature", 0), request.seed + abs(settings.get("seed", 0))
+    ):
         tokens.append(token)
         text = generator.tokenizer.decode(tokens)
         if stops := [text.index(stop) for stop in settings.get("stop", []) if stop in text]:

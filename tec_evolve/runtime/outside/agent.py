@@ -139,6 +139,8 @@ def _post(agent: OutsideAgent, tap: Tap, folder: Path) -> Any:
             raise OverBudget("budget of seconds") from None
         except (httpx.HTTPError, ValueError) as error:
             failed = Transient(f"The agent failed: {str(error).splitlines()[0]}")
-            raise tap.stopped_by or (unreachable("the agent", agent.url) if never_connected(error) else failed) from None
+            raise tap.stopped_by or (
+                unreachable("the agent", agent.url) if never_connected(error) else failed
+            ) from None
 
     return episode.gateway.retrying(send)

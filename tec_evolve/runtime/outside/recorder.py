@@ -137,7 +137,7 @@ def environment(tap: Tap) -> dict[str, str]:
     }
     if is_embedded(tap.episode.capacity.design.model) and "OPENAI_API_KEY" not in os.environ:
         variables["OPENAI_API_KEY"] = "unused"  # The SDK will not start without one.
-    return variables | {"no_proxy": ",".join(filter(None, ["127.0.0.1", os.environ.get("no_proxy")]))}  # noqa: SIM112
+    return variables | {"no_proxy": ",".join(filter(None, ["127.0.0.1", os.environ.get("no_proxy")]))}
 
 
 class _Server(ThreadingHTTPServer):

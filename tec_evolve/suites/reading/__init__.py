@@ -48,11 +48,15 @@ def _notes(name: str, columns: Columns, left_out: int, unsupported: list[str]) -
     read = f"{name}: input from {', '.join(filter(None, [columns.main, *columns.named]))}"
     notes = [f"{read}; expected answer from {columns.expected}." if columns.expected else f"{read}."]
     if columns.other:
-        notes.append(f"Kept, but not shown to the agent: {listing(columns.other, 10)}. Name one with --input to show it.")
+        notes.append(
+            f"Kept, but not shown to the agent: {listing(columns.other, 10)}. Name one with --input to show it."
+        )
     if columns.is_log:
         notes.append("These are logged runs that people have seen, so they go to train.")
     if left_out:
-        notes.append(f"Left out {count(left_out, 'row')} with {'no correction' if columns.is_log else 'no check left'}.")
+        notes.append(
+            f"Left out {count(left_out, 'row')} with {'no correction' if columns.is_log else 'no check left'}."
+        )
     if unsupported:
         notes.append(f"Skipped, because tec cannot honour them: {listing(unsupported, 50)}.")
     return notes

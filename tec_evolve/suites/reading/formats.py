@@ -112,7 +112,9 @@ def _records(values: Iterator[tuple[int | None, Any]], path: Path) -> Iterator[R
             number += 1
             place = f"line {line}" if line and listed is None else f"task {number}"
             if record is not None and not isinstance(record, dict):
-                raise BadInput(f"{path.name}, {place} is not a task.", "Give each task keys such as input and expected.")
+                raise BadInput(
+                    f"{path.name}, {place} is not a task.", "Give each task keys such as input and expected."
+                )
             if record:
                 yield Row(path, place, traces.flatten({str(key): cell for key, cell in record.items()}))
 

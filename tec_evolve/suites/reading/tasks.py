@@ -163,7 +163,9 @@ def _assertions(row: Row, columns: Columns, variables: dict[str, str], unsupport
     stated: list[Any] = []
     for cell in (row.cells.get(name) for name in columns.assertions):
         if not _blank(cell):
-            stated += cell if isinstance(cell, list) else [cell if isinstance(cell, dict) else promptfoo.from_cell(str(cell))]
+            stated += (
+                cell if isinstance(cell, list) else [cell if isinstance(cell, dict) else promptfoo.from_cell(str(cell))]
+            )
     results = [promptfoo.verifier_for(assertion, variables) for assertion in stated]
     altered = promptfoo.alterations(row.cells)
     unsupported += [f"{name} ({row.place})" for name in (*altered, *results) if isinstance(name, str)]

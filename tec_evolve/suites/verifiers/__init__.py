@@ -68,7 +68,9 @@ def check_task(spec: VerifierSpec, task: Task, judge: str | None) -> None:
     for leaf in spec.leaves():
         expected = [leaf.value] if leaf.value is not None else task.answers
         if leaf.kind == "rubric" and not (leaf.judge or judge):
-            raise BadInput(f"{task.source} is judged by a rubric, and there is no judge.", "Pin one with --judge MODEL.")
+            raise BadInput(
+                f"{task.source} is judged by a rubric, and there is no judge.", "Pin one with --judge MODEL."
+            )
         try:
             text.check(leaf, expected)
             values.check(leaf, expected, task)

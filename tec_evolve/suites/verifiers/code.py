@@ -91,7 +91,9 @@ def _confined(
     workspace = {name: text.encode() for name, text in (submission.task.files | submission.files).items()}
     with scratch_folder(workspace | dict(files)) as folder:
         confined = sandbox.confine(words, folder, means.lab, spec.memory_mb)
-        finished = process.run(confined, Path(folder), spec.seconds, means.cancelled, stdin, sandbox.environment(folder))
+        finished = process.run(
+            confined, Path(folder), spec.seconds, means.cancelled, stdin, sandbox.environment(folder)
+        )
     if finished.status and re.match(r"bwrap: ", finished.stderr):
         raise AttemptError(f"The sandbox did not start: {finished.complaint}")
     return finished

@@ -52,7 +52,9 @@ def f1(spec: VerifierSpec, submission: Submission) -> Score:
     given = words(submission.reply)
     best = max(map(words, submission.expected(spec)), key=overlap)
     parts = (("Missing", best - given), ("Not wanted", given - best))
-    return Score(value=overlap(best), feedback=" ".join(f"{name}: {listing(part, 10)}." for name, part in parts if part))
+    return Score(
+        value=overlap(best), feedback=" ".join(f"{name}: {listing(part, 10)}." for name, part in parts if part)
+    )
 
 
 def check(spec: VerifierSpec, expected: list[str]) -> None:

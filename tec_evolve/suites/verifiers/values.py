@@ -17,7 +17,9 @@ from tec_evolve.core.verifier import VerifierSpec
 from tec_evolve.core.wording import excerpt
 from tec_evolve.suites.verifiers.submission import Submission, right_or_wrong
 
-NUMBER = re.compile(r"(?:(?<![\w)])-[$€£]?)?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<!\w)\.\d+)(?:[eE][-+]?\d{1,3})?")
+NUMBER = re.compile(
+    r"(?:(?<![\w)])-[$€£]?)?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<!\w)\.\d+)(?:[eE][-+]?\d{1,3})?"
+)
 FINAL_MARK = "####"
 LETTER = re.compile(r"\A\W*([A-Za-z])\W*\Z|\A\W*([A-Z])[).:]|(?i:answer(?: is)?)\W+([A-Z])\b|\(([A-Z])\)")
 JSON_STARTS_TRIED = 20
@@ -97,7 +99,9 @@ def _compare(expected: Any, given: Any, fields: list[str]) -> tuple[float, str]:
     keys = [[key] for key in expected] if isinstance(expected, dict) else []
     paths = [field.split(".") for field in fields] or keys
     wrong = [path for path in paths or [[]] if not _same(_at(given, path), _at(expected, path))]
-    faults = (f"`{'.'.join(path) or 'the value'}` should be {excerpt(canonical(_at(expected, path)))}." for path in wrong)
+    faults = (
+        f"`{'.'.join(path) or 'the value'}` should be {excerpt(canonical(_at(expected, path)))}." for path in wrong
+    )
     return 1 - len(wrong) / max(1, len(paths)), " ".join(faults)
 
 

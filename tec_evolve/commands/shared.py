@@ -1,0 +1,139 @@
+"""What every command has in common: the lab, --json, errors, exit status, and groups of options."""
+
+import io
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, redirect_stdout
+from functools import wraps
+from typing import Any
+
+import click
+from pydantic_core import to_jsonable_python
+
+from tec_evolve.core.errors import BadInput, TecError, Unfinished
+from tec_evolve.host.secrets import redact
+from tec_evolve.lab.api import Lab
+from tec_evolve.report.progress import ProgressBar
+from tec_evolve.report.screen import Screen
+
+Command = Callable[..., Any]
+INTERRUPTED = 130
+
+
+class Sections(click.Group):
+    """Lists its commands in the order of the work, not of the alphabet."""
+
+    def __init__(self, *arguments: Any, sections: dict[str, list[click.Command]], **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.sections = sections
+        for command in (command for commands in sections.values() for command in commands):
+            self.add_command(command)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in self.sections.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{command.name:9}", command.get_short_help_str(68)) for command in commands])
+
+
+def observer() -> ProgressBar:
+    bar: ProgressBar = click.get_current_context().meta["progress"]
+    return bar
+
+
+def stated_lab() -> Any:
+    return click.get_current_context().find_root().params["lab"]
+
+
+def lab() -> Lab:
+    return Lab(stated_lab(), _observer=observer())
+
+
+@contextmanager
+def session(as_json: bool) -> Iterator[None]:
+    """Show progress, and turn a fault into a short message and an exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        with closing(ProgressBar()) as bar:
+            click.get_current_context().meta["progress"] = bar
+            _require_text(click.get_current_context().params)
+            yield
+    except BrokenPipeError:
+        raise
+    except (TecError, OSError) as caught:
+        error = caught if isinstance(caught, TecError) else _from_system(caught)
+        screen = Screen(stderr=True)
+        screen.say(("Error: ", "bold red"), error.cause)
+        if error.remedy:
+            screen.say(error.remedy)
+        if as_json:
+            _print_json({"error": error.cause, "remedy": error.remedy})
+        sys.exit(error.exit_status)
+    except KeyboardInterrupt:
+        Screen(stderr=True).say("Stopped. The work is kept: the same command carries on.")
+        sys.exit(INTERRUPTED)
+
+
+def _from_system(error: OSError) -> TecError:
+    cause = f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}."
+    is_path = isinstance(
+        error, FileNotFoundError | FileExistsError | NotADirectoryError | IsADirectoryError | PermissionError
+    )
+    return BadInput(cause, "Check the path.") if is_path else Unfinished(cause, "Mend that, and run the command again.")
+
+
+def _require_text(parameters: dict[str, Any]) -> None:
+    try:
+        json.dumps(parameters, ensure_ascii=False, default=lambda path: "").encode()
+    except UnicodeEncodeError:
+        raise BadInput("An argument is not valid text in this locale.", "Use UTF-8.") from None
+
+
+def _print_json(result: Any) -> None:
+    click.echo(redact(json.dumps(to_jsonable_python(result), indent=1)))
+
+
+def reports(
+    render: Callable[[Screen, Any], None], status: Callable[[Any], int] = lambda result: 0
+) -> Callable[[Command], Command]:
+    """The command returns a record. It is rendered, or printed as JSON, and decides the exit status."""
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(as_json: bool, **parameters: Any) -> None:
+            # Nothing that a library or a user's proposer prints may mix with the JSON.
+            with session(as_json), redirect_stdout(sys.stderr if as_json else sys.stdout):
+                result = command(**parameters)
+            _print_json(result) if as_json else render(Screen(), result)
+            sys.exit(status(result))
+
+        return click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")(run)
+
+    return decorate
+
+
+def options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def reason(required: bool = False, help: str = "Why; it goes on record.") -> Callable[[Command], Command]:
+    default: dict[str, Any] = {"required": True} if required else {"default": ""}
+    return click.option("-m", "--message", "reason", metavar="REASON", help=help, **default)
+
+
+POSITIVE = click.FloatRange(0, min_open=True)
+caps = options(
+    click.option(
+        "--max-calls", type=click.IntRange(1), metavar="N", help="Stop before this many model calls are passed."
+    ),
+    click.option("--max-tokens", type=click.IntRange(1), metavar="N", help="Likewise, in tokens."),
+    click.option("--max-cost", type=POSITIVE, metavar="DOLLARS", help="Likewise, in money."),
+    click.option("--max-seconds", type=POSITIVE, metavar="N", help="Likewise, in time."),
+)
