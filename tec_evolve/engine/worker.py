@@ -59,7 +59,7 @@ class Worker:
         attempt = Attempt(task=job.task.id, repeat=job.repeat)
         try:
             attempt.output = self._output(job)
-            attempt.score = job.suite and self.score(job.suite, job.task, attempt.output)
+            attempt.score = self.score(job.suite, job.task, attempt.output) if job.suite else None
         except AttemptError as error:
             attempt.error = redact(str(error))
         return attempt

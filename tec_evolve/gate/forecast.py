@@ -62,7 +62,11 @@ def low_power(plan: Plan) -> str | None:
     gain = detectable_gain(have, plan.alpha)
     if plan.goal != "better" or not gain or gain <= WEAK_ABOVE:
         return None
-    return f"With {count(have, 'held-out task')}, try {plan.number} is likely to show only a gain of {100 * gain:.0f} points or more."
+    return f"With {count(have, 'held-out task')}, try {plan.number} can be expected to show only {reach(gain)}."
+
+
+def reach(gain: float | None) -> str:
+    return f"a gain of {100 * gain:.0f} points or more" if gain else "no gain at all"
 
 
 def forecast(trial: Trial, runner: Runner, checks: dict[str, Check]) -> Forecast:

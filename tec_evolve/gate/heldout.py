@@ -13,7 +13,7 @@ from tec_evolve.gate.scoreboard import ANCHOR, CANDIDATE, PARENT, Group, Scorebo
 from tec_evolve.stats import betting
 from tec_evolve.stats.paired import decide
 from tec_evolve.stats.power import tasks_needed
-from tec_evolve.stats.summary import mean
+from tec_evolve.stats.summary import gain_of, mean
 
 MATCHED_ABOVE = 2
 LARGEST_VOTE = 15
@@ -153,8 +153,8 @@ def _summed_up(
     board: Scoreboard, other: str, won: bool, used: list[Group], horizon: int, alpha: float, null: float = 0.0
 ) -> Duel:
     tested = list(board.tested_differences(other, used))
-    low, high = betting.lower_bound(tested, horizon, alpha, null), betting.upper_bound(tested, horizon, alpha)
-    gain = Gain(mean=mean(board.differences(CANDIDATE, other, used)), low=low, high=max(low, high))
+    bounds, scored = gain_of(tested, alpha, horizon, null), mean(board.differences(CANDIDATE, other, used))
+    gain = Gain(mean=scored, low=bounds.low, high=max(scored, bounds.high))
     return Duel(other, won, used, gain, mean(difference**2 for difference in tested))
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tec_evolve.core import events as ev
 from tec_evolve.core.errors import BadInput
 from tec_evolve.core.record import digest
-from tec_evolve.core.task import OPEN_SPLITS, Task
+from tec_evolve.core.task import Task
 from tec_evolve.core.verdict import Binding, Plan, TaskRef
 from tec_evolve.core.wording import listing
 from tec_evolve.engine.runner import Runner
@@ -106,9 +106,10 @@ def _as_amended(trial: Trial, plan: Plan) -> Plan:
 
 def guarded_tasks(trial: Trial, plan: Plan) -> list[TaskRef]:
     """Beyond the draw: some open tasks of each suite, the other suites' held-out tasks, and every must_pass task."""
-    drawn, guarded = {task.slot for task in (*plan.tasks, *plan.rest)}, {}
+    drawn, guarded = {task.slot for task in (*plan.tasks, *plan.rest)}, dict[str, TaskRef]()
     for suite in trial.suites:
-        tasks = sample(suite.split(*OPEN_SPLITS), trial.policy.open_tasks)
+        # Select first: a change may have learnt the training tasks by heart.
+        tasks = [*sample(suite.split("select"), None), *sample(suite.split("train"), None)][: trial.policy.open_tasks]
         tasks += sample(suite.split("heldout"), trial.policy.max_tasks) if suite.name != plan.suite else []
         tasks += [task for task in suite.tasks if task.must_pass]
         guarded |= {reference.slot: reference for reference in map(suite.reference, tasks)}

@@ -32,6 +32,9 @@ def trace_of(trial: Trial, component: str, tasks: list[Task]) -> Trace:
     if _needs_reading(candidate, reverted, component):
         return Trace(lambda task, output: bool(paths.intersection(output.used)))
     altered = [task for task in tasks if request_digest(candidate, task.view) != request_digest(reverted, task.view)]
+    # A new memory also shifts the ranking of the old ones, which is no proof that it is ever shown.
+    if new := [memory.text for memory in set(candidate.memories) - set(reverted.memories)]:
+        altered = [task for task in altered if any(map(_opening(candidate, task).__contains__, new))]
     if component == "context" and not altered:
         return Trace(lambda task, output: "context" in output.used)
     ids = {task.id for task in altered}
@@ -40,6 +43,10 @@ def trace_of(trial: Trial, component: str, tasks: list[Task]) -> Trace:
 
 def _opened_as_assembled(capacity: Capacity, task: Task, output: Output) -> bool:
     return bool(output.calls) and output.calls[0].added == assemble(capacity, task.view).messages
+
+
+def _opening(capacity: Capacity, task: Task) -> str:
+    return "\n".join(turn["content"] for turn in assemble(capacity, task.view).messages)
 
 
 def _needs_reading(candidate: Capacity, reverted: Capacity, component: str) -> bool:

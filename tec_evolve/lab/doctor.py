@@ -11,7 +11,7 @@ from tec_evolve.core.errors import TecError
 from tec_evolve.core.progress import Observer
 from tec_evolve.core.record import Record
 from tec_evolve.core.wording import count
-from tec_evolve.gate.forecast import WEAK_ABOVE
+from tec_evolve.gate.forecast import WEAK_ABOVE, reach
 from tec_evolve.host import sandbox
 from tec_evolve.lab.home import Home, find_root
 from tec_evolve.lab.suite_summary import summary
@@ -91,7 +91,7 @@ def _problem(subject: str, error: TecError) -> Finding:
 def _suite_size(home: Home, name: str) -> Finding:
     sizes = summary(home, name)
     gain, held = sizes.detectable_gain, count(sizes.heldout_groups, "held-out group")
-    message = f"{held}; it can show {f'a gain of {100 * gain:.0f} points or more' if gain else 'no gain at all'}."
+    message = f"{held}; it can show {reach(gain)}."
     if gain and gain <= WEAK_ABOVE:
         return Finding(subject=name, status="ok", message=message)
     return Finding(

@@ -1,10 +1,12 @@
 """Look at a lab: its status, a capacity's log, one version, and a version's story. No model is called."""
 
 from datetime import datetime
+from itertools import pairwise
 
 from pydantic import Field
 
 from tec_evolve.core import events as ev
+from tec_evolve.core.capacity import Capacity
 from tec_evolve.core.errors import BadInput, TecError
 from tec_evolve.core.provenance import Cluster, Provenance
 from tec_evolve.core.record import Record
@@ -217,7 +219,7 @@ def diff(home: Home, first: str, second: str | None) -> Diff:
 
 def _from_parent(home: Home, version: Version) -> list[FileDiff]:
     parent, capacity = home.registry.parent(version), home.registry.load(version)
-    return diff_of(home.registry.load(parent) if parent else type(capacity)({}), capacity)
+    return diff_of(home.registry.load(parent) if parent else Capacity({}), capacity)
 
 
 def story(home: Home, version: Version) -> Story:
@@ -238,7 +240,7 @@ def story(home: Home, version: Version) -> Story:
         if not isinstance(event, ev.Ablated)
     ]
     trail = spells(registry, version.capacity) if version.was_live else []
-    for spell, following in zip(trail, trail[1:], strict=False):
+    for spell, following in pairwise(trail):
         if spell.version == version.label:
             action = (
                 f"rolled back to {following.version}"

@@ -220,7 +220,7 @@ def _conflict(home: Home, old: Version, merged: Capacity, conflicts: list[str], 
             .refresh(merged, home.registry.store.holds, displace=lambda _: True)
             .set_aside
         )
-        remedy = f"The merge is in your files. Settle it, then run `tec propose {old.capacity} --from {old.label} -m REASON`."
+        remedy = f"Settle it in your files, then run `tec propose {old.capacity} --from {old.label} -m REASON`."
         remedy += f" Your other edits are in {aside[0].parent}." if aside else ""
     return Refused(f"{old} and the live version changed the same lines.\n\n" + "\n".join(shown) + "\n", remedy)
 

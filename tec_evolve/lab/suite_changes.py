@@ -91,9 +91,7 @@ def _amended(suite: Suite, amendment: Amendment) -> tuple[Suite, list[str]]:
             }
             tasks[id_] = tasks[id_].but(expected=row.expected, also_accepted=row.also_accepted, **stated)
         if unknown := [rows[key].source for key in rows.keys() - set(keys.values())]:
-            notes.append(
-                f"{count(len(unknown), 'row')} matched no task's input ({listing(sorted(unknown), 3)}); `tec suite add` adds tasks."
-            )
+            notes.append(f"{count(len(unknown), 'row')} matched no task's input: {listing(sorted(unknown), 3)}.")
     return Suite(suite.name, spec, list(tasks.values())), notes
 
 

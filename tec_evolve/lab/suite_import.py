@@ -133,7 +133,7 @@ def require_judgeable(suite: Suite) -> None:
 
 
 def _merged(old: list[Task], new: list[Task]) -> list[Task]:
-    """A row that is there already is not added again. It keeps the more exposed split, and gains the new row's marks."""
+    """A repeated row is not added again. The task keeps the more exposed split, and gains the new row's marks."""
     tasks = {task.id: task for task in old}
     # An amended task keeps its id, so it is also looked for by what it says now.
     by_content = {digest(task.view.but(input_name="input"), task.answers, task.verifier)[:12]: task.id for task in old}
@@ -158,7 +158,7 @@ def linked(home: Home, names: Sequence[str]) -> list[str]:
 def save(
     home: Home, suite: Suite, action: Action, reason: str, amended: Sequence[str] = (), beside: Sequence[str] = ()
 ) -> list[str]:
-    """Group the suite with all that are linked to it, and record each one that changed. Returns what users should know."""
+    """Group the suite with all that are linked to it, and record each one that changed. Returns notes."""
     suites = [suite, *(home.suite(name) for name in linked(home, [suite.name, *beside])[1:])]
     # A group column means something within its own suite only.
     pooled = [

@@ -12,12 +12,13 @@ from tec_evolve.core.settings import Price, Settings
 from tec_evolve.core.task import Message
 from tec_evolve.core.wording import excerpt
 from tec_evolve.host.secrets import redact
+from tec_evolve.models import compatible
+from tec_evolve.models.catalogue import listing_of
 from tec_evolve.models.faults import never_connected, reply_or_raise, unreachable
-from tec_evolve.models.request import Reply, Request, Transient, cost_of
+from tec_evolve.models.request import ENDINGS, Reply, Request, Transient, cost_of
 
 # Without these it fetches prices in the background and loads any stray .env.
 ENVIRONMENT = {"LITELLM_OFFLINE_MODE": "true", "LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MODE": "PRODUCTION"}
-ENDINGS = {"length": "truncated", "content_filter": "refused"}
 
 _importing = threading.Lock()
 
@@ -39,8 +40,7 @@ class Remote:
         self._providers: dict[str, str] = {}
 
     def price(self, model: str) -> Price | None:
-        known = load_litellm().model_cost
-        listed = known.get(model) or known.get(model.partition("/")[2]) or {}
+        listed = listing_of(model)
         if model in self._settings.prices or listed.get("input_cost_per_token") is None:
             return self._settings.prices.get(model)
         return Price(input=listed["input_cost_per_token"] * 1e6, output=listed.get("output_cost_per_token", 0) * 1e6)
@@ -68,6 +68,12 @@ class Remote:
         return self._settings.endpoint(model) or from_environment
 
     def complete(self, request: Request, timeout: float) -> Reply:
+        address = self.address(request.model)
+        if address and compatible.serves(request):
+            return compatible.complete(request, address, timeout)
+        return self.through_litellm(request, timeout)
+
+    def through_litellm(self, request: Request, timeout: float) -> Reply:
         litellm, model = load_litellm(), request.model
         self.provider(model)
         try:

@@ -8,6 +8,8 @@ from tec_evolve.core.errors import AttemptError, TecError
 from tec_evolve.core.settings import Price
 from tec_evolve.core.task import Message
 
+ENDINGS = {"length": "truncated", "content_filter": "refused"}
+
 
 @dataclass(frozen=True)
 class Request:
@@ -55,4 +57,4 @@ def unanswered(ending: str) -> Reply:
 
 
 def cost_of(price: Price | None, input_tokens: int, output_tokens: int) -> float | None:
-    return price and (price.input * input_tokens + price.output * output_tokens) / 1_000_000
+    return (price.input * input_tokens + price.output * output_tokens) / 1_000_000 if price else None

@@ -98,11 +98,11 @@ class WorkingCopy:
 
 
 def _without_places(data: bytes) -> bytes:
-    """capacity.yaml as a version holds it: the `files` block is this checkout's business, and the rest stays as typed."""
+    """capacity.yaml as a version holds it: the `files` block belongs to this checkout, and the rest stays as typed."""
     text = decode(data, DESIGN)
     stated = parse_mapping(text, DESIGN)
     root = yaml.compose(text, yaml.SafeLoader)
-    if root is not None and root.flow_style:
+    if isinstance(root, yaml.MappingNode) and root.flow_style:
         return design_file(validate(Design, stated, DESIGN).but(files=None))
     lines = text.splitlines(keepends=True)
     for key, value in root.value if root else []:

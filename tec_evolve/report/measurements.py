@@ -37,7 +37,7 @@ def run(screen: Screen, run: Run) -> None:
     if len(run.pass_all_k) > 1:
         k = len(run.pass_all_k)
         screen.say(
-            f"Any of {k} attempts passes on {run.pass_at_k[-1]:.0%} of the tasks, and all {k} on {run.pass_all_k[-1]:.0%}."
+            f"Any of {k} attempts passes on {run.pass_at_k[-1]:.0%} of the tasks; all on {run.pass_all_k[-1]:.0%}."
         )
     if run.skills:
         rows = [
@@ -130,7 +130,7 @@ def audit(screen: Screen, audit: Audit) -> None:
 def _payback(payback: Payback) -> str:
     invested = money(payback.invested) if payback.unit == "dollars" else f"{payback.invested:,.0f} calls"
     if payback.tasks is None:
-        return f"The gain does not repay its {invested}: the live version spends more than its gain is worth (see --value)."
+        return f"The gain does not repay its {invested}: each task costs more than the gain is worth (see --value)."
     return f"The gain repays its {invested} after {count(payback.tasks, 'task')}."
 
 
@@ -160,7 +160,9 @@ def verification(screen: Screen, result: Verification) -> None:
     for problem in result.problems:
         screen.say(("✗ ", "red"), problem)
     if result.ok:
-        checked = f"{count(result.events, 'event')}, {count(result.versions, 'version')} and {count(result.verdicts, 'verdict')}"
+        checked = listing(
+            map(count, (result.events, result.versions, result.verdicts), ("event", "version", "verdict"))
+        )
         screen.say(("✓ ", "green"), f"The history is sound: {checked} rechecked.")
     screen.notes(result.notes)
 

@@ -77,7 +77,8 @@ class Screen:
         if self.console.is_terminal:
             self.console.print(Padding(self.text(*pieces), (0, 0, 0, indent), expand=False))
         else:
-            self.console.print(self.text(" " * indent, *pieces), soft_wrap=True)
+            for line in self.text(*pieces).split("\n", allow_blank=True):
+                self.console.print(Text(" " * indent) + line, soft_wrap=True)
 
     def heading(self, title: str) -> None:
         self.say()

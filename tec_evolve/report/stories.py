@@ -137,14 +137,16 @@ def _line(screen: Screen, line: LineStory, at: str | None) -> None:
     for spell in line.live_spells:
         until = f"to {when(spell.until)}" if spell.until else "until now"
         screen.say(
-            f"Live in {spell.version} from {when(spell.since)} {until} ({spell.claim}; {spell.how}, {person(spell.by)}).",
+            f"Live in {spell.version} from {when(spell.since)} {until}",
+            f" ({spell.claim}; {spell.how}, {person(spell.by)}).",
             indent=2,
         )
     now = "It is live now." if line.live_now else "It is not live now." if line.live_spells else "It was never live."
     screen.say((f"It was {'' if line.live_then else 'not '}live on {at}. " * bool(at) + now, "bold"), indent=2)
     if line.effect:
         screen.say(
-            f"An ablation measured this line on select: {line.effect.label}, {interval(line.effect.left_out or line.effect.added_alone)}.",
+            f"An ablation measured this line on select: {line.effect.label},",
+            f" {interval(line.effect.left_out or line.effect.added_alone)}.",
             indent=2,
         )
     elif line.origin.gain:

@@ -2,7 +2,7 @@
 
 from tec_evolve.core.task import as_text
 from tec_evolve.core.wording import count, excerpt, listing
-from tec_evolve.gate.forecast import USEFUL_GAIN, WEAK_ABOVE
+from tec_evolve.gate.forecast import USEFUL_GAIN, WEAK_ABOVE, reach
 from tec_evolve.lab.suite_changes import SuiteChange
 from tec_evolve.lab.suite_import import Preview
 from tec_evolve.lab.suite_summary import SuiteSummary
@@ -41,7 +41,7 @@ def summary(screen: Screen, suite: SuiteSummary) -> None:
         "wear": f"{suite.wear['mean']:.1f} tries per held-out task, at most {suite.wear['most']:.0f}"
         * bool(suite.wear["most"]),
         "used by": listing(suite.capacities),
-        "can show": f"{f'a gain of {100 * gain:.0f} points or more' if gain else 'no gain at all'}, on {count(suite.heldout_groups, 'held-out group')}",
+        "can show": f"{reach(gain)}, on {count(suite.heldout_groups, 'held-out group')}",
     }
     screen.table([(name, "dim"), value] for name, value in rows.items() if value)
     screen.notes(suite.notes)

@@ -115,9 +115,12 @@ def next_step(verdict: Verdict) -> tuple[str, str]:
         return again, "Mend the cause. Only the attempts that failed are made again."
     if "tasks_needed" in figures:
         more, beyond = figures["tasks_needed"] - figures["horizon"], figures["tasks_needed"] > verdict.policy.max_tasks
-        why = f"To settle it, add about {count(more, 'held-out task')}{' and raise policy.max_tasks' * beyond}, then gate it again."
+        why = f"To settle it, add about {count(more, 'held-out task')}"
+        why += " and raise policy.max_tasks" * beyond + ", then gate it again."
         if verdict.policy.allow_required:
             why += f"\nIf it must ship anyway, claim no gain: tec gate {version} --goal required -m REASON"
+        if verdict.gain and verdict.gain.mean < 0:
+            return f"tec reject {version}", f"So far it looks worse, not better. {why}"
         return f"tec suite add {next(iter(verdict.bound.suites))} MORE_TASKS.csv --split heldout", why
     if verdict.verdict == "inconclusive":
         return again, "Supply what is missing, then gate it again."

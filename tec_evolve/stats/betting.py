@@ -13,7 +13,7 @@ PRIOR_SQUARE = 0.25
 FIRST_EARLY_STOP = 20
 HOPELESS_BELOW = 0.01
 PROMISE = 0.05
-# Bets sized for these lengths let a loser that stopped early still get a useful upper bound.
+# Bets sized for these lengths let a loser that stopped early still get a useful interval.
 SHORT_HORIZONS = (20, 60)
 BISECTIONS = 14
 
@@ -80,14 +80,19 @@ def shows_harm(differences: Sequence[float], alpha: float, horizon: int | None =
 
 def lower_bound(differences: Sequence[float], horizon: int, alpha: float, null: float = 0.0) -> float:
     """Inverts the test. The search starts at `null`, so the bound is above it exactly when the test wins."""
+    if len(differences) < horizon and not wins(differences, horizon, alpha, null):
+        return min(null, _bound_at_any_length(differences, horizon, alpha))
     return _highest(lambda mean: wins(differences, horizon, alpha, mean), null)
 
 
 def upper_bound(differences: Sequence[float], horizon: int, alpha: float) -> float:
-    losses = [-difference for difference in differences]
+    return -_bound_at_any_length([-difference for difference in differences], horizon, alpha)
+
+
+def _bound_at_any_length(differences: Sequence[float], horizon: int, alpha: float) -> float:
     short = [length for length in SHORT_HORIZONS if length < horizon]
     plans = [(horizon, alpha / 2 if short else alpha), *((length, alpha / 2 / len(short)) for length in short)]
-    return -_highest(lambda mean: any(wins(losses, length, share, mean) for length, share in plans), 0.0)
+    return _highest(lambda mean: any(wins(differences, length, share, mean) for length, share in plans), 0.0)
 
 
 def _highest(rejected: Callable[[float], bool], start: float) -> float:

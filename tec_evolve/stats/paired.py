@@ -3,7 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from tec_evolve.stats.betting import Bet
+from tec_evolve.stats.betting import SHORT_HORIZONS, Bet
+
+# A loser that trails by this much is a few tasks away from a plain "fail", which tells more than "inconclusive".
+CLEARLY_BEHIND = 0.2
 
 
 @dataclass(frozen=True)
@@ -12,14 +15,16 @@ class Decision:
     used: int
 
 
-def decide(
-    differences: Iterable[float], horizon: int, alpha: float, null: float = 0.0, finish: bool = True
-) -> Decision:
+def decide(differences: Iterable[float], horizon: int, alpha: float, null: float = 0.0, finish: bool = True) -> Decision:
     """Losers stop early. Winners `finish` the horizon, which gives a tight interval and every regression."""
-    bet, used = Bet(horizon, alpha, null), 0
+    bet, used, lead = Bet(horizon, alpha, null), 0, 0.0
+    loss = Bet(min(horizon, SHORT_HORIZONS[-1]), alpha / 2 / len(SHORT_HORIZONS), -null)
     for difference in differences:
         bet.observe(difference)
-        used += 1
-        if bet.hopeless or (bet.won and not finish):
+        loss.observe(-difference)
+        used, lead = used + 1, lead + difference - null
+        nearly_failed = lead <= -CLEARLY_BEHIND * used and not loss.won and used < loss.horizon
+        if (bet.hopeless and not nearly_failed) or (bet.won and not finish):
             break
-    return Decision(bet.won, used)
+    # A lucky start that the later tasks wiped out is no win. Withholding one cannot break the promise.
+    return Decision(bet.won and lead > 0, used)

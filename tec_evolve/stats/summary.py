@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import NormalDist, fmean
 
 from tec_evolve.stats.betting import lower_bound, upper_bound
 
@@ -15,11 +15,13 @@ class Gain:
     high: float
 
 
-def gain_of(differences: Sequence[float], alpha: float, horizon: int | None = None) -> Gain:
+def gain_of(differences: Sequence[float], alpha: float, horizon: int | None = None, null: float = 0.0) -> Gain:
     """The differences must be in random order. Each bound is wrong with a chance of at most `alpha`."""
-    horizon = horizon or len(differences)
-    low, high = lower_bound(differences, horizon, alpha), upper_bound(differences, horizon, alpha)
-    return Gain(mean(differences), low, max(low, high))
+    horizon, middle = horizon or len(differences), mean(differences)
+    low, high = lower_bound(differences, horizon, alpha, null), upper_bound(differences, horizon, alpha)
+    # A bet keeps its luckiest moment, so a bound can hug the mean or cross it. Widening one is always safe.
+    error = math.sqrt(mean((difference - middle) ** 2 for difference in differences) / max(1, len(differences)))
+    return Gain(middle, min(low, middle), min(1.0, max(high, middle + NormalDist().inv_cdf(1 - alpha) * error)))
 
 
 def grouped_differences(

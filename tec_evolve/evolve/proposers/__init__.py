@@ -17,7 +17,7 @@ def proposer_named(name: str, lab: Path) -> Proposer:
     short, _, rest = name.partition(":")
     if short in BUILT_IN:
         propose: Proposer = importlib.import_module(f"{__name__}.{short}").propose
-        return partial(propose, rest) if short == "command" else propose  # type: ignore[arg-type, call-arg]
+        return partial(propose, rest) if short == "command" else propose  # type: ignore[arg-type]
     if not rest:
         raise BadInput(f"There is no proposer {name!r}.", f"Choose from {', '.join(BUILT_IN)}, or give module:object.")
     sys.path.insert(0, str(lab))

@@ -73,8 +73,9 @@ def _structured(cell: Any) -> Any:
 
 
 def _inputs(row: Row, columns: Columns) -> dict[str, Any]:
-    main, name = row.cells.get(columns.main or ""), columns.main or "input"
-    named = {column: row.cells.get(column) for column in columns.named}
+    main: Any = row.cells.get(columns.main or "")
+    name = columns.main or "input"
+    named: dict[str, Any] = {column: row.cells.get(column) for column in columns.named}
     for column in [column for column in named if isinstance(named[column], dict) and plain(column) == "inputs"]:
         named |= named.pop(column)
     if _is_chat(_structured(main)) or (plain(name) in ("inputs", "vars") and isinstance(_structured(main), dict)):

@@ -36,7 +36,7 @@ class Submission:
     @property
     def unfenced(self) -> str:
         """The longest fenced block of the reply, or all of it."""
-        return max(FENCE.findall(self.reply), key=len, default=self.reply)  # type: ignore[no-any-return]
+        return max(FENCE.findall(self.reply), key=len, default=self.reply)
 
 
 def right_or_wrong(right: bool, expected: str, got: str, answer: str | None) -> Score:

@@ -1,0 +1,17 @@
+"""LiteLLM's list of models and prices, read from its package: importing it takes seconds."""
+
+import json
+from functools import cache
+from importlib.metadata import distribution
+from typing import Any
+
+
+def listing_of(model: str) -> dict[str, Any]:
+    """Empty for a model that LiteLLM does not know."""
+    return _catalogue().get(model) or _catalogue().get(model.partition("/")[2]) or {}
+
+
+@cache
+def _catalogue() -> dict[str, dict[str, Any]]:
+    path = distribution("litellm").locate_file("litellm/model_prices_and_context_window_backup.json")
+    return dict(json.loads(path.read_bytes()))  # type: ignore[attr-defined]

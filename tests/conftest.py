@@ -1,0 +1,51 @@
+import os
+
+import pytest
+from driver import MODEL, Driver
+from hypothesis import HealthCheck, settings
+from provider import Provider
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+KEY = "sk-test-0123456789abcdef"
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch, tmp_path):
+    """No test can reach a real provider or tracking server, or depend on who runs it."""
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "MLFLOW_TRACKING", "GIT_", "FORCE_COLOR")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("GIT_AUTHOR_NAME", "Proposer")
+    monkeypatch.setenv("GIT_AUTHOR_EMAIL", "proposer@example.com")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    server = Provider()
+    monkeypatch.setenv("OPENAI_API_BASE", f"{server.address}/v1")
+    monkeypatch.setenv("ANTHROPIC_API_BASE", server.address)
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def tec(tmp_path, provider):
+    """An empty lab on the scripted provider."""
+    driver = Driver(tmp_path / "lab")
+    driver("init")
+    prices = {MODEL: {"input": 2, "output": 8}, "openai/strong": {"input": 4, "output": 16}}
+    driver.configure(mlflow=False, deterministic=[MODEL, "openai/strong"], prices=prices, limits={"retry_seconds": 0})
+    return driver
+
+
+@pytest.fixture
+def lab(tec):
+    """With the suite `parcels` and the capacity `bot`."""
+    return tec.start()

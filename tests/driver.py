@@ -1,0 +1,129 @@
+"""Drive a lab through the command line."""
+
+import csv
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from tec_evolve.commands import tec
+
+ROOT = Path(__file__).parent.parent
+DATA = ROOT.parent / "shared" / "data"
+needs_data = pytest.mark.skipif(not DATA.exists(), reason="the public data sets are not here")
+MODEL = "openai/parcels"
+PROMPT = "Give the code of the parcel.\n"
+
+
+def parcels(numbers, **columns):
+    """Each further column is a function of the parcel's number."""
+    return [
+        {"input": f"What is the code of parcel {n}?", "expected": f"code-{n}"}
+        | {name: value(n) for name, value in columns.items()}
+        for n in numbers
+    ]
+
+
+def skill(name, body, description="Use it for parcels."):
+    return f"---\nname: {name}\ndescription: {description}\n---\n{body}\n"
+
+
+class Driver:
+    def __init__(self, path):
+        self.path = Path(path)
+
+    def __call__(self, *arguments, status=0):
+        """Returns all that was printed, with its lines joined."""
+        return " ".join(self.invoke(*arguments, status=status).output.split())
+
+    def invoke(self, *arguments, status=0):
+        words = ["--lab", str(self.path), *map(str, arguments)]
+        result = CliRunner().invoke(tec, words, catch_exceptions=False)
+        assert status is None or result.exit_code == status, result.output
+        return result
+
+    def json(self, *arguments, status=0):
+        return json.loads(self.invoke(*arguments, "--json", status=status).stdout)
+
+    def spawn(self, *arguments, **options):
+        words = [sys.executable, str(ROOT / "cli.py"), "--lab", str(self.path), *map(str, arguments)]
+        return subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **options)
+
+    def write(self, name, text):
+        path = self.path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return path
+
+    def read(self, name):
+        return (self.path / name).read_bytes().decode()
+
+    def table(self, name, rows):
+        with (self.path / name).open("w", newline="", encoding="utf-8") as file:
+            writer = csv.DictWriter(file, list(rows[0]))
+            writer.writeheader()
+            writer.writerows(rows)
+        return self.path / name
+
+    def configure(self, file="tec.yaml", **changes):
+        settings = yaml.safe_load(self.read(file))
+        for key, value in changes.items():
+            settings[key] = settings.get(key, {}) | value if isinstance(value, dict) else value
+        self.write(file, yaml.safe_dump(settings))
+
+    def design(self, **changes):
+        self.configure("registry/bot/capacity.yaml", **changes)
+
+    def start(self, heldout=60, train=20, select=20, prompt=PROMPT, new=(), **columns):
+        """The suite `parcels` and the capacity `bot`. Held-out parcels are numbered from 0, train from 1000."""
+        for split, first, size in (("heldout", 0, heldout), ("train", 1000, train), ("select", 2000, select)):
+            if size:
+                self.add(range(first, first + size), split, **columns)
+        self("new", "bot", "--model", MODEL, "--prompt", self.write("prompt.txt", prompt), "--suite", "parcels", *new)
+        return self
+
+    def add(self, numbers, split, suite="parcels", **columns):
+        return self.json("suite", "add", suite, self.table("tasks.csv", parcels(numbers, **columns)), "--split", split)
+
+    def propose(self, line="", *options, reason="A change"):
+        """Adds the line to the prompt, and proposes the working copy."""
+        if line:
+            self.write("registry/bot/prompt.md", self.read("registry/bot/prompt.md") + line + "\n")
+        return "bot@" + self.json("propose", "bot", "-m", reason, "--feedback", "A user asked", *options)["version"]
+
+    def gate(self, version, *options):
+        result = self.invoke("gate", version, *options, "--json", status=None)
+        verdict = json.loads(result.stdout)
+        assert result.exit_code == {"pass": 0, "fail": 1, "inconclusive": 3, "error": 4}.get(verdict.get("verdict")), (
+            result.output
+        )
+        return verdict
+
+    def ship(self, line="skill+40", *options, reason="A change"):
+        version = self.propose(line, reason=reason)
+        assert (verdict := self.gate(version, *options))["verdict"] == "pass", verdict["checks"]
+        self("approve", version)
+        return version
+
+    def stopped(self, version, check, *options):
+        """The named check stops the version, and approve refuses it. Returns the verdict."""
+        verdict = self.gate(version, *options)
+        assert verdict["verdict"] != "pass"
+        assert verdict["checks"][check]["status"] == verdict["verdict"], verdict["checks"]
+        assert "did not pass" in self("approve", version, status=1)
+        return verdict
+
+    def git(self, *arguments, **options):
+        words = ["git", "--git-dir", self.path / "registry/.history/.git", *arguments]
+        return subprocess.run(words, capture_output=True, text=True, check=True, **options).stdout.strip()
+
+    @property
+    def head(self):
+        return self.git("rev-parse", "ledger")
+
+    def tasks(self, split, suite="parcels"):
+        return [json.loads(line) for line in self.read(f"heldout_suites/{suite}/{split}.jsonl").splitlines()]

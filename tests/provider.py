@@ -1,0 +1,153 @@
+"""A scripted model behind a loopback endpoint that speaks the OpenAI and Anthropic wire formats.
+
+It answers "What is the code of parcel N?" rightly when its ability is above the parcel's difficulty, 0 to 99.
+Ability starts at the model's own, and words in what it is sent change it:
+
+    skill+20, skill-20   add to it, or take from it
+    breaks:10-19         parcels 10 to 19 are always wrong
+    noisy                the difficulty is drawn anew on each call
+    each worked example  adds 10
+"""
+
+import json
+import random
+import re
+import sys
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+ABILITY = {"strong": 80, "weak": 5}
+DEFAULT_ABILITY = 30
+
+
+@dataclass
+class Fault:
+    status: int = 500
+    body: bytes = b'{"error": {"message": "scripted fault"}}'
+    headers: dict = field(default_factory=dict)
+
+
+@dataclass
+class Says:
+    content: str | None = None
+    tool_calls: list = field(default_factory=list)
+    finish: str = "stop"
+    usage: dict | None = None
+
+
+def text_of(request):
+    return "\n".join([str(request.get("system", "")), *(str(turn.get("content")) for turn in request["messages"])])
+
+
+def parcel_of(request):
+    asked = [str(turn["content"]) for turn in request["messages"] if turn["role"] == "user"][-1]
+    return int(found[1]) if (found := re.search(r"parcel (\d+)", asked)) else None
+
+
+def difficulty(parcel):
+    return parcel * 37 % 100
+
+
+def solves(request, draw=random):
+    text, parcel = text_of(request), parcel_of(request)
+    examples = sum(turn["role"] == "assistant" and bool(turn.get("content")) for turn in request["messages"])
+    ability = ABILITY.get(request["model"], DEFAULT_ABILITY) + 10 * examples
+    ability += sum(map(int, re.findall(r"skill([+-]\d+)", text)))
+    if parcel is None or any(int(a) <= parcel <= int(b) for a, b in re.findall(r"breaks:(\d+)-(\d+)", text)):
+        return False
+    return (draw.randrange(100) if "noisy" in text else difficulty(parcel)) < ability
+
+
+def calling(name, /, **arguments):
+    call = {"id": "call_1", "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
+    return Says(tool_calls=[call], finish="tool_calls")
+
+
+class Provider(ThreadingHTTPServer):
+    request_queue_size = 512
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.address = f"http://127.0.0.1:{self.server_port}"
+        self.requests, self.aliases, self.draw = [], {}, random.Random(0)
+        self.script = lambda request: None
+        """Returns text, Says or Fault; or None to leave the answer to the parcel model."""
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def answer(self, request):
+        self.requests.append(request)
+        if (scripted := self.script(request)) is not None:
+            return scripted
+        return f"code-{parcel_of(request)}" if solves(request, self.draw) else "unknown"
+
+    def close(self):
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        answer = self.server.answer(request)
+        if isinstance(answer, Fault):
+            return self.send(answer.status, answer.body, answer.headers)
+        says = Says(answer) if isinstance(answer, str) else answer
+        model = self.server.aliases.get(request["model"], request["model"])
+        tokens = len(text_of(request).split()), max(1, len((says.content or "").split()))
+        reply = (anthropic_reply if self.path.endswith("/messages") else openai_reply)(says, model, tokens, request)
+        if not request.get("stream"):
+            return self.send(200, json.dumps(reply).encode(), {"Content-Type": "application/json"})
+        events = "".join(
+            f"event: {event['type']}\n" * ("type" in event) + f"data: {json.dumps(event)}\n\n" for event in reply
+        )
+        events += "data: [DONE]\n\n" * (not self.path.endswith("/messages"))
+        return self.send(200, events.encode(), {"Content-Type": "text/event-stream"})
+
+    def send(self, status, body, headers):
+        with suppress(ConnectionError):
+            self.send_response(status)
+            for name, value in {"Content-Length": len(body), **headers}.items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            self.wfile.write(body)
+
+    def log_message(self, *arguments):
+        pass
+
+
+def openai_reply(says, model, tokens, request):
+    counted = {"prompt_tokens": tokens[0], "completion_tokens": tokens[1], "total_tokens": sum(tokens)}
+    usage = counted if says.usage is None else says.usage
+    message = {"role": "assistant", "content": says.content} | (
+        {"tool_calls": says.tool_calls} if says.tool_calls else {}
+    )
+    head = {"id": "reply", "created": 0, "model": model, "object": "chat.completion"}
+    if not request.get("stream"):
+        choices = [{"index": 0, "message": message, "finish_reason": says.finish}]
+        return head | {"choices": choices} | ({"usage": usage} if usage else {})
+    chunks = [head | {"choices": [{"index": 0, "delta": message, "finish_reason": says.finish}]}]
+    return chunks + [head | {"choices": [], "usage": usage}] * bool(request.get("stream_options"))
+
+
+def anthropic_reply(says, model, tokens, request):
+    usage = {"input_tokens": tokens[0], "output_tokens": tokens[1]}
+    message = {"id": "reply", "type": "message", "role": "assistant", "model": model, "stop_reason": "end_turn"}
+    if not request.get("stream"):
+        return message | {"content": [{"type": "text", "text": says.content}], "usage": usage}
+    return [
+        {"type": "message_start", "message": message | {"content": [], "usage": usage | {"output_tokens": 0}}},
+        {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
+        {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": says.content}},
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": tokens[1]}},
+        {"type": "message_stop"},
+    ]
