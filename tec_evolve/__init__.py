@@ -1,4 +1,4 @@
-"""A self-improvement lab for LLM agents. These four names are the whole public API."""
+"""A self-improvement lab for LLM agents. These four names and `proposing` are the whole public API."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -107,7 +107,7 @@ class Handler(BaseHTTPRequestHandler):
         if not request.get("stream"):
             return self.send(200, json.dumps(reply).encode(), {"Content-Type": "application/json"})
         events = "".join(
-            f"event: {event['type']}\n" * ("type" in event) + f"data: {json.dumps(event)}\n\n" for event in reply
+            f"event: {event.get('type')}\n" * ("type" in event) + f"data: {json.dumps(event)}\n\n" for event in reply
         )
         events += "data: [DONE]\n\n" * (not self.path.endswith("/messages"))
         return self.send(200, events.encode(), {"Content-Type": "text/event-stream"})

@@ -32,6 +32,9 @@ class ContextPolicy(Record):
     skill_limit: int = Field(2, ge=1, description="Skills preloaded per task under `retrieve`")
     memory: Literal["retrieve", "everything", "first"] = "retrieve"
     memory_limit: int = Field(6, ge=0, description="Notes shown per task, and as many worked examples")
+    retriever: Literal["words", "meaning"] = Field(
+        "words", description="TF-IDF, or a small embedding model from the hub"
+    )
     result_chars: int = Field(8000, ge=100, description="A longer tool result stays in working state, read in parts")
 
 

@@ -82,7 +82,8 @@ def preview(source: Source, options: ReadOptions, verifier: str | None) -> Previ
         | task.model_dump(mode="json", exclude_defaults=True, exclude=hidden)
         for task in reading.tasks
     ]
-    return Preview(tasks=rows, verifier=(spec or fitting_verifier(reading.tasks)).kind, notes=reading.notes)
+    kinds = Suite("", SuiteFile(verifier=spec or fitting_verifier(reading.tasks)), reading.tasks).verifiers
+    return Preview(tasks=rows, verifier=listing(dict.fromkeys(one.kind for one in kinds)), notes=reading.notes)
 
 
 def add(

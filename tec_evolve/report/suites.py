@@ -1,6 +1,6 @@
 """Suites: a preview, the sizes, and what a change did."""
 
-from tec_evolve.core.task import as_text
+from tec_evolve.core.task import Task
 from tec_evolve.core.wording import count, excerpt, listing
 from tec_evolve.gate.forecast import USEFUL_GAIN, WEAK_ABOVE, reach
 from tec_evolve.lab.suite_changes import SuiteChange
@@ -17,15 +17,18 @@ def preview(screen: Screen, preview: Preview) -> None:
     screen.say(
         (count(len(preview.tasks), "task"), "bold"), f", for the {preview.verifier} verifier. Nothing was stored."
     )
-    rows = [
-        [
-            excerpt(as_text(task["input"] or task.get("inputs") or ""), 50),
-            excerpt(as_text(task.get("verifier") or "" if task["expected"] is None else task["expected"]), 60),
-        ]
-        for task in preview.tasks[:ROWS_SHOWN]
-    ]
+    rows = [_row(Task.model_validate(task)) for task in preview.tasks[:ROWS_SHOWN]]
     screen.table(rows, header=("input", "expected"))
     screen.notes(preview.notes)
+
+
+def _row(task: Task) -> list[str]:
+    checks = (
+        [f"{'not ' * leaf.negate}{leaf.kind}: {leaf.value or ''}" for leaf in task.verifier.leaves()]
+        if task.verifier
+        else []
+    )
+    return [excerpt(task.text, 50), excerpt(" ".join([*checks, " or ".join(task.answers)]), 60)]
 
 
 def summary(screen: Screen, suite: SuiteSummary) -> None:

@@ -1,14 +1,13 @@
 """assemble: build the active context of a task's first call from a capacity and a view."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 from tec_evolve.core.capacity import PLACEHOLDER, Capacity, Memory
 from tec_evolve.core.errors import BadInput
 from tec_evolve.core.record import digest
 from tec_evolve.core.skill import Skill
 from tec_evolve.core.task import Message, View
-from tec_evolve.runtime.retrieve import Index
+from tec_evolve.runtime.retrieve import index_of
 
 SKILL_INDEX = "# Skills\n\nWhen a skill fits the task and is not shown below, call `load_skill` first and follow it."
 
@@ -95,7 +94,7 @@ def _preloaded(capacity: Capacity, view: View) -> list[Skill]:
     policy, skills = capacity.design.context, list(capacity.skills.values())
     if policy.skills != "retrieve":
         return skills if policy.skills == "everything" else []
-    index = _index(tuple(f"{skill.name} {skill.description}" for skill in skills))
+    index = index_of(tuple(f"{skill.name} {skill.description}" for skill in skills), policy.retriever)
     return [skills[position] for position in sorted(index.nearest(view.text, policy.skill_limit))]
 
 
@@ -105,11 +104,8 @@ def _recalled(capacity: Capacity, view: View, memories: list[Memory]) -> list[Me
         return memories
     if policy.memory == "first":
         return memories[: policy.memory_limit]
-    nearest = _index(tuple(memory.text for memory in memories)).nearest(view.text, policy.memory_limit)
+    nearest = index_of(tuple(memory.text for memory in memories), policy.retriever).nearest(
+        view.text, policy.memory_limit
+    )
     # The best match goes last, next to the task, where models weigh it most.
     return [memories[position] for position in reversed(nearest)]
-
-
-@lru_cache(maxsize=32)
-def _index(texts: tuple[str, ...]) -> Index:
-    return Index(texts)

@@ -1,9 +1,10 @@
-"""Rank texts by TF-IDF. It is written out so that a deployed capacity loads fast and picks what the gate measured."""
+"""Rank texts by their words or by their meaning."""
 
 import heapq
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 
 from tec_evolve.suites.normalise import tokens
 
@@ -16,7 +17,27 @@ def _features(text: str) -> Counter[str]:
     return Counter([*words, *(word[at : at + GRAM] for word in words for at in range(len(word) - GRAM + 1))])
 
 
-class Index:
+@lru_cache(maxsize=32)
+def index_of(texts: tuple[str, ...], retriever: str) -> "WordIndex | MeaningIndex":
+    return MeaningIndex(texts) if retriever == "meaning" and texts else WordIndex(texts)
+
+
+class MeaningIndex:
+    def __init__(self, texts: Sequence[str]) -> None:
+        import numpy as np
+
+        from tec_evolve.models.embedded.embedder import embed
+
+        self._embed, self._vectors = embed, np.array([embed(text) for text in texts])
+
+    def nearest(self, query: str, most: int) -> list[int]:
+        scores = (self._vectors @ self._embed(query)).round(5)
+        return list(map(int, (-scores).argsort(kind="stable")[:most]))
+
+
+class WordIndex:
+    """TF-IDF, written out so that a deployed capacity loads fast and picks what the gate measured."""
+
     def __init__(self, texts: Sequence[str]) -> None:
         counts = [_features(text) for text in texts]
         spread = Counter(feature for found in counts for feature in found)

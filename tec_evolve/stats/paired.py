@@ -15,7 +15,9 @@ class Decision:
     used: int
 
 
-def decide(differences: Iterable[float], horizon: int, alpha: float, null: float = 0.0, finish: bool = True) -> Decision:
+def decide(
+    differences: Iterable[float], horizon: int, alpha: float, null: float = 0.0, finish: bool = True
+) -> Decision:
     """Losers stop early. Winners `finish` the horizon, which gives a tight interval and every regression."""
     bet, used, lead = Bet(horizon, alpha, null), 0, 0.0
     loss = Bet(min(horizon, SHORT_HORIZONS[-1]), alpha / 2 / len(SHORT_HORIZONS), -null)

@@ -3,17 +3,23 @@
 import json
 import warnings
 from collections.abc import Iterator
+from difflib import SequenceMatcher
 
 from tec_evolve.core.capacity import Capacity, Memory
 from tec_evolve.core.task import Task
 from tec_evolve.core.wording import count
 from tec_evolve.evolve.brief import Brief, Edit, NoEdit
+from tec_evolve.models.gateway import is_embedded
 from tec_evolve.runtime.assemble import user_message
+from tec_evolve.runtime.retrieve import index_of
+from tec_evolve.stats.summary import mean
 
 PATH = "memory/examples.jsonl"
 # For these verifiers the expected answer is itself a right reply; for others it is a pattern, a rubric or a test.
 ANSWER_IS_A_REPLY = {"exact", "number", "choice", "json", "f1"}
-MOST_KEPT = 400
+# A step adds this many, or this many times what is there: a smaller step is too small a gain to prove.
+FIRST_KEPT, GROWTH = 200, 4
+RETRIEVALS_TRIED = 100
 MOST_CHARACTERS = 4000
 
 
@@ -36,10 +42,9 @@ def propose(brief: Brief) -> Iterator[Edit]:
     if not (failed and lessons and limit):
         raise NoEdit("no training failure gives a new worked example")
     if len(everything) > limit and capacity.design.context.memory == "retrieve":
-        kept = everything[:MOST_KEPT]
-        yield Edit(
-            _remembering(capacity, kept), f"add {count(len(kept), 'worked example')}; the nearest {limit} are shown"
-        )
+        kept = everything[: max(FIRST_KEPT, GROWTH * len(known))]
+        summary = f"add {count(len(kept), 'worked example')}; the nearest {limit} are shown"
+        yield Edit(_remembering(_with_best_retriever(capacity, kept), kept), summary)
     few = _covering(lessons, limit)
     yield Edit(_remembering(capacity, few), f"add {count(len(few), 'worked example')} from failed runs")
 
@@ -47,6 +52,25 @@ def propose(brief: Brief) -> Iterator[Edit]:
 def _right_reply(task: Task) -> str | None:
     spec = task.verifier
     return task.answers[0] if task.answers and spec and spec.kind in ANSWER_IS_A_REPLY and not spec.negate else None
+
+
+def _with_best_retriever(capacity: Capacity, examples: list[Memory]) -> Capacity:
+    """Costs no call: the better retriever finds, for an example, others with more of its answer.
+
+    The embedding model comes from the hub, so it is tried only for those who use the hub already.
+    """
+    context = capacity.design.context
+    if not is_embedded(capacity.design.model) or capacity.memories:
+        return capacity
+
+    def agreement(retriever: str) -> float:
+        index, replies = index_of(tuple(one.text for one in examples), retriever), [one.reply or "" for one in examples]
+        nearest = (index.nearest(one.text, context.memory_limit + 1) for one in examples[:RETRIEVALS_TRIED])
+        pairs = ((replies[own], replies[other]) for own, found in enumerate(nearest) for other in found if other != own)
+        return mean(SequenceMatcher(None, *pair).quick_ratio() for pair in pairs)
+
+    best = max(dict.fromkeys([context.retriever, "words", "meaning"]), key=agreement)
+    return capacity if best == context.retriever else capacity.with_design(context=context.but(retriever=best))
 
 
 def _covering(examples: list[Memory], size: int) -> list[Memory]:

@@ -36,6 +36,7 @@ class Generator:
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
+        options.intra_op_num_threads = int(os.environ.get("TEC_THREADS") or 0)  # Zero is all the cores.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         self._session = onnxruntime.InferenceSession(folder / "model.onnx", options, ["CPUExecutionProvider"])
         self._prefixes: deque[tuple[list[int], Floats]] = deque(maxlen=PREFIXES_KEPT)

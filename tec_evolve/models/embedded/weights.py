@@ -39,7 +39,7 @@ def prepared(name: str) -> Path:
 def _build(name: str, folder: Path) -> None:
     from tec_evolve.models.embedded.convert import convert
 
-    source = _download(name)
+    source = download(name, ["config.json", "tokenizer.json", "model.safetensors"])
     partial = folder.with_name(f"{folder.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir()
@@ -54,12 +54,15 @@ def _build(name: str, folder: Path) -> None:
     partial.rename(folder)
 
 
-def _download(name: str) -> Path:
+def download(name: str, files: list[str]) -> Path:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
 
+    cached = [try_to_load_from_cache(name, file) for file in files]
+    if all(isinstance(path, str) for path in cached):
+        return Path(str(cached[0])).parent
     try:
-        return Path(snapshot_download(name, allow_patterns=["config.json", "tokenizer.json", "model.safetensors"]))
+        return Path(snapshot_download(name, allow_patterns=files))
     except Exception as error:
         raise Unfinished(
             f"Could not download {name} from the model hub ({type(error).__name__}).",
