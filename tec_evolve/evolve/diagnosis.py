@@ -35,7 +35,7 @@ def cause_of(capacity: Capacity, failure: Outcome) -> str:
         return "tool misuse"
     if capacity.skills and output and not any(path.startswith("skills/") for path in output.used):
         return "skill not found"
-    if any(answer and answer in reply for answer in answers) or "not valid JSON" in failure.feedback:
+    if any(answer and answer in reply for answer in answers) or "not JSON" in failure.feedback:
         return "format"
     if kinds & {"number", "python", "command"}:
         return "budget" if output and output.ending == "truncated" else "no checking"

@@ -1,0 +1,25 @@
+"""Write the command reference from the real command line: python docs/reference.py > docs/commands.md"""
+
+from collections.abc import Iterator
+
+import click
+
+from tec_evolve.commands import tec
+
+
+def sections(command: click.Command, name: str, parent: click.Context | None = None) -> Iterator[str]:
+    context = click.Context(command, parent, name, terminal_width=110, max_content_width=110)
+    yield f"## {context.command_path}\n\n```text\n{command.get_help(context)}\n```\n"
+    for inner_name, inner in getattr(command, "commands", {}).items():
+        yield from sections(inner, inner_name, context)
+
+
+def reference() -> str:
+    completion = (
+        'For completion in bash, add `eval "$(_TEC_COMPLETE=bash_source tec)"` to `~/.bashrc`; likewise zsh and fish.\n'
+    )
+    return "\n".join(["# Commands\n", completion, *sections(tec, "tec")])
+
+
+if __name__ == "__main__":
+    print(reference(), end="")
