@@ -1,11 +1,16 @@
 """The command line: parse, call `Lab`, render. No logic."""
 
+import os
+import signal
+import sys
+import threading
 from pathlib import Path
 
 import click
 
 from tec_evolve.commands import changing, demo, looking, measuring, setup, suites
-from tec_evolve.commands.shared import Sections
+from tec_evolve.commands.shared import INTERRUPTED, Sections
+from tec_evolve.core.errors import Unfinished
 
 SECTIONS = {
     "Start": [demo.demo, setup.init, suites.suite, setup.new, setup.doctor],
@@ -31,4 +36,12 @@ def tec(lab: Path | None) -> None:
 
 
 def main() -> None:
-    tec(prog_name="tec")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        tec(prog_name="tec")
+    except SystemExit as end:
+        if threading.active_count() > 1 and end.code in (INTERRUPTED, Unfinished.exit_status):
+            # Python would wait here for calls that hang. All that was paid for is in the journal.
+            sys.stdout.flush()
+            os._exit(int(end.code))
+        raise

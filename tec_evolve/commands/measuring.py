@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from tec_evolve.commands.shared import POSITIVE, caps, lab, reason, reports
+from tec_evolve.commands.shared import POSITIVE, lab, reason, reports, terms
 from tec_evolve.core.errors import BadInput
 from tec_evolve.core.provenance import Run
 from tec_evolve.core.task import SPLITS
@@ -38,7 +38,7 @@ def _run_status(run: Run) -> int:
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Run a sample of this many tasks.")
 @click.option("--repeats", type=click.IntRange(1, 100), default=1, metavar="N", help="Attempts per task.")
 @click.option("--working-copy", is_flag=True, help="Run your edits, before you propose them.")
-@caps
+@terms
 @reports(measurements.run, _run_status)
 def run(name: str, named: tuple[str, ...], **given: Any) -> Any:
     """Run a version on open tasks, and see where it fails."""
@@ -61,7 +61,7 @@ def _gate(screen: Screen, result: Any) -> None:
 )
 @reason(help="Why; the goal `required` needs one.")
 @click.option("--dry-run", is_flag=True, help="Show the calls, the cost and the power, and spend nothing.")
-@caps
+@terms
 @reports(_gate, lambda result: EXIT_STATUS[result.verdict] if isinstance(result, Verdict) else 0)
 def gate(version: str, dry_run: bool, **given: Any) -> Any:
     """Run the seven checks on a candidate."""
@@ -82,7 +82,7 @@ def _evolve_status(result: Evolution) -> int:
 @click.option("--proposer-model", metavar="MODEL", help="The model that writes proposals. Default: the agent's.")
 @click.option("--goal", type=click.Choice(GOALS[:2], case_sensitive=False), default="better", help="Default: better.")
 @click.option("--approve", is_flag=True, help="Approve what passes, by policy, and go on from it.")
-@caps
+@terms
 @reports(measurements.evolution, _evolve_status)
 def evolve(name: str, **given: Any) -> Any:
     """Find a change from failed runs, commit it and gate it."""
@@ -92,7 +92,7 @@ def evolve(name: str, **given: Any) -> Any:
 @click.command()
 @click.argument("name", metavar="NAME[@vN]")
 @click.option("--plan", metavar="PLAN", help="A plan in ablations/, or a file.")
-@caps
+@terms
 @reports(measurements.ablation)
 def ablate(name: str, **given: Any) -> Any:
     """Measure what each part of a version contributes, on select."""
@@ -108,7 +108,7 @@ def ablate(name: str, **given: Any) -> Any:
     metavar="DOLLARS",
     help="What a solved task is worth. Default: what the baseline spent on one.",
 )
-@caps
+@terms
 @reports(measurements.audit)
 def audit(name: str, **given: Any) -> Any:
     """List every version that was live: when, why, and on whose approval."""

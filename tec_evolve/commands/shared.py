@@ -129,11 +129,12 @@ def reason(required: bool = False, help: str = "Why; it goes on record.") -> Cal
 
 
 POSITIVE = click.FloatRange(0, min_open=True)
-caps = options(
-    click.option(
-        "--max-calls", type=click.IntRange(1), metavar="N", help="Stop before this many model calls are passed."
-    ),
+terms = options(
+    click.option("--max-calls", type=click.IntRange(1), metavar="N", help="Make at most this many model calls."),
     click.option("--max-tokens", type=click.IntRange(1), metavar="N", help="Likewise, in tokens."),
     click.option("--max-cost", type=POSITIVE, metavar="DOLLARS", help="Likewise, in money."),
     click.option("--max-seconds", type=POSITIVE, metavar="N", help="Likewise, in time."),
+    click.option("--concurrency", type=click.IntRange(1, 1024), metavar="N", help="Attempts at once. Default: 8."),
+    click.option("--engine", type=click.Choice(["local", "dask"]), default="local", help="Where attempts run."),
+    click.option("--cluster", metavar="ADDRESS", help="A Dask scheduler. Default: a local cluster."),
 )

@@ -66,6 +66,13 @@ class Score(Record):
     spend: Spend = Field(default_factory=Spend)
 
 
+class Waits(Record):
+    """Seconds before an attempt could start."""
+
+    dependencies: float = Field(0.0, description="Until the tasks that it depends on were done")
+    admission: float = Field(0.0, description="From then on: for a worker, the host or a provider's rate limit")
+
+
 class Attempt(Record):
     """Ends with a score or with an error, never both."""
 
@@ -74,3 +81,4 @@ class Attempt(Record):
     output: Output | None = None
     score: Score | None = None
     error: str | None = None
+    waits: Waits = Field(default_factory=Waits)

@@ -46,3 +46,7 @@ class BudgetSpent(Unfinished):
 
 class AttemptError(Exception):
     """One attempt has no result: provider, network, crashed agent or broken verifier. Never a zero."""
+
+
+class Crashed(AttemptError):
+    """A process died under the attempt. A new attempt may take its place."""

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from tec_evolve.core.attempt import Spend
+from tec_evolve.core.attempt import Spend, Waits
 from tec_evolve.core.record import Record
 
 
@@ -37,6 +37,7 @@ class Run(Record):
     errors: int = 0
     first_error: str = ""
     examples: list[Example] = Field(default_factory=list, description="Some failures, or the one --input")
+    waits: Waits = Field(default_factory=Waits, description="Per attempt, on average")
     pass_at_k: list[float] = Field(default_factory=list)
     pass_all_k: list[float] = Field(default_factory=list)
     skills: dict[str, SkillUse] = Field(default_factory=dict)

@@ -1,6 +1,6 @@
 """tec.yaml: the lab's id, its gate policy, endpoints, prices and limits."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
@@ -16,6 +16,10 @@ def _address_without_key(url: str) -> str:
     if parts.username or parts.query:
         raise ValueError("must hold no password or query, because keys are never stored")
     return url
+
+
+def provider_of(model: str) -> str:
+    return model.split("/")[0] if "/" in model else "openai"
 
 
 Address = Annotated[str, AfterValidator(_address_without_key)]
@@ -49,11 +53,30 @@ class Price(Record):
     output: float = Field(ge=0)
 
 
+class RateLimit(Record):
+    requests_per_minute: float | None = Field(None, gt=0)
+    tokens_per_minute: float | None = Field(None, gt=0)
+
+
+class HostLimits(Record):
+    """For attempts that start processes on this machine. Load is per core."""
+
+    soft_load: float = Field(2, gt=0, description="From here up, only `floor` attempts run at once")
+    hard_load: float = Field(16, gt=0, description="From here up, none starts")
+    floor: int = Field(2, ge=1)
+    min_memory_mb: float = Field(300, ge=0)
+    min_disk_mb: float = Field(100, ge=0)
+    max_io_pressure: float = Field(80, ge=0, le=100, description="The percentage of time stalled on I/O")
+    patience: float = Field(300, ge=0, description="Seconds to wait with nothing running, before giving up")
+
+
 class Limits(Record):
     concurrency: int = Field(8, ge=1, le=1024, description="Attempts in flight at once")
     retries: int = Field(4, ge=0, le=20, description="Further tries of a call that failed")
     retry_seconds: float = Field(0.5, ge=0, description="The first wait before a retry; it doubles each time")
     timeout: float = Field(120, gt=0, description="Seconds for one model call or one tool call")
+    providers: dict[str, RateLimit] = Field(default_factory=dict, description="By model name or by provider")
+    host: HostLimits = Field(default_factory=HostLimits)
     task: Budget = Field(default_factory=Budget, description="The budget of a task that names none")
 
 
@@ -69,4 +92,12 @@ class Settings(Record):
     mlflow: bool = Field(True, description="Mirror runs and verdicts to MLflow")
 
     def endpoint(self, model: str) -> str | None:
-        return self.endpoints.get(model) or self.endpoints.get(model.split("/")[0] if "/" in model else "openai")
+        return self.endpoints.get(model) or self.endpoints.get(provider_of(model))
+
+
+class Terms(Budget):
+    """How one command runs, and the caps on all that it spends."""
+
+    engine: Literal["local", "dask"] = "local"
+    cluster: str | None = None
+    concurrency: int | None = Field(None, ge=1, le=1024)

@@ -4,7 +4,7 @@ from typing import Any, Literal, get_args
 
 from pydantic import Field, JsonValue
 
-from tec_evolve.core.record import Record, canonical
+from tec_evolve.core.record import Record, canonical, digest
 from tec_evolve.core.verifier import VerifierSpec
 
 # Most exposed first.
@@ -62,6 +62,9 @@ class Task(View):
     also_accepted: list[JsonValue] = Field(default_factory=list)
     verifier: VerifierSpec | None = Field(None, description="Replaces the suite's verifier for this task")
     budget: Budget | None = None
+    depends_on: dict[str, str] = Field(
+        default_factory=dict, description="Task ids, by the input that each one's output fills"
+    )
     tags: list[str] = Field(default_factory=list)
     must_pass: bool = False
     metadata: dict[str, JsonValue] = Field(default_factory=dict, description="For verifiers, never for the agent")
@@ -72,7 +75,14 @@ class Task(View):
 
     @property
     def view(self) -> View:
-        return View.model_construct(**{name: getattr(self, name) for name in View.model_fields})
+        fields = {name: getattr(self, name) for name in View.model_fields}
+        fields["inputs"] = dict.fromkeys(self.depends_on, "") | self.inputs
+        return View.model_construct(**fields)
+
+    @property
+    def content_id(self) -> str:
+        asked = self.view.but(input_name="input"), self.answers, self.verifier
+        return digest(*asked, *filter(None, [self.depends_on]))[:12]
 
     @property
     def answers(self) -> list[str]:

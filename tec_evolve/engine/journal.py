@@ -6,18 +6,23 @@ import uuid
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from tec_evolve.core.attempt import Output, Score, Spend, total
 from tec_evolve.core.errors import Unfinished
 from tec_evolve.core.parsing import check_format
 from tec_evolve.core.provenance import Run
-from tec_evolve.core.record import FORMAT, Record
+from tec_evolve.core.record import FORMAT, Record, digest
 from tec_evolve.host.secrets import redact, secrets
+from tec_evolve.models.request import Reply, Request
 
+REPLY = TypeAdapter(Reply)
 SCHEMA = """
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS about (format INTEGER, id TEXT);
 CREATE TABLE IF NOT EXISTS outputs (key TEXT PRIMARY KEY, task TEXT, body TEXT);
 CREATE INDEX IF NOT EXISTS outputs_by_task ON outputs (task);
+CREATE TABLE IF NOT EXISTS steps (key TEXT PRIMARY KEY, body TEXT);
 CREATE TABLE IF NOT EXISTS scores (key TEXT PRIMARY KEY, body TEXT);
 CREATE TABLE IF NOT EXISTS runs (id TEXT PRIMARY KEY, capacity TEXT, body TEXT);
 CREATE TABLE IF NOT EXISTS charges (account TEXT, command TEXT, body TEXT, PRIMARY KEY (account, command));
@@ -60,6 +65,13 @@ class Journal:
         self._query("REPLACE INTO outputs VALUES (?, ?, ?)", key, task, body)
         return Output.model_validate_json(body)
 
+    def step(self, key: str) -> Reply | None:
+        rows = self._query("SELECT body FROM steps WHERE key = ?", key)
+        return REPLY.validate_json(rows[0][0]) if rows else None
+
+    def keep_step(self, key: str, reply: Reply) -> None:
+        self._query("REPLACE INTO steps VALUES (?, ?)", key, redact(REPLY.dump_json(reply).decode(), self._secrets))
+
     def score(self, key: str) -> Score | None:
         rows = self._query("SELECT body FROM scores WHERE key = ?", key)
         return Score.model_validate_json(rows[0][0]) if rows else None
@@ -101,3 +113,19 @@ class Journal:
     def _unusable(self, error: sqlite3.Error) -> Unfinished:
         remedy = "Free some disk space, or delete it if it is damaged: it holds no version and no decision."
         return Unfinished(f"The journal {self._path} cannot be used ({error}).", remedy)
+
+
+class Steps:
+    """The replies within one attempt, so that an attempt cut short repeats only the call that was in flight."""
+
+    def __init__(self, journal: Journal, attempt: str) -> None:
+        self._journal, self._attempt = journal, attempt
+
+    def recall(self, request: Request) -> Reply | None:
+        return self._journal.step(self._key(request))
+
+    def keep(self, request: Request, reply: Reply) -> None:
+        self._journal.keep_step(self._key(request), reply)
+
+    def _key(self, request: Request) -> str:
+        return digest(self._attempt, request.model, request.messages, request.seed)

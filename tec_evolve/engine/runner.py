@@ -1,18 +1,21 @@
 """Run jobs side by side, and hand back their attempts in the planned order."""
 
-from collections import deque
 from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 from tec_evolve.core.attempt import Attempt, Spend
 from tec_evolve.core.errors import BudgetSpent
 from tec_evolve.core.progress import Observer
+from tec_evolve.engine.admission import Admission
+from tec_evolve.engine.schedule import Schedule
 from tec_evolve.engine.worker import Job, Worker
-from tec_evolve.models.gateway import is_embedded
 
-# Enough to keep every worker busy behind one slow call; little enough that stopping early wastes little.
-AHEAD_PER_WORKER = 4
+# For a reader who may stop early: enough to keep every worker busy, and little enough that stopping wastes little.
+AHEAD_PER_WORKER = 2
+# For one who reads to the end: enough to see whole graphs and to work past a call that hangs.
+AHEAD = 5000
+# After Ctrl-C or a fault, how long the calls in flight get to finish and be kept.
+GRACE_SECONDS = 3
 
 
 class Runner:
@@ -35,41 +38,32 @@ class Runner:
             self._book()
             self._account = outer
 
-    def attempts(self, title: str, jobs: Sequence[Job]) -> Generator[Attempt, None, None]:
+    def attempts(self, title: str, jobs: Sequence[Job], may_stop: bool = False) -> Generator[Attempt, None, None]:
         """Close the generator to stop early: calls in flight finish and are kept, and no others start."""
         if not jobs:
             return
         self.observer.stage(title, len(jobs))
-        with closing(self._in_order(jobs)) as results:
+        with closing(self._in_order(jobs, may_stop)) as results:
             for attempt in results:
                 self._book()
                 self.observer.advance(self.gateway.meter.spent)
                 yield attempt
 
-    def _in_order(self, jobs: Sequence[Job]) -> Generator[Attempt, None, None]:
-        workers = self.settings.limits.concurrency
-        # The embedded model serves one call at a time, and reuses prefixes best in the planned order.
-        if workers == 1 or all(
-            is_embedded(job.capacity.design.model) and not job.capacity.design.agent for job in jobs
-        ):
-            yield from map(self.worker.attempt, jobs)
-            return
-        pool, running = ThreadPoolExecutor(workers), deque[Future[Attempt]]()
+    def _in_order(self, jobs: Sequence[Job], may_stop: bool) -> Generator[Attempt, None, None]:
+        worker, limits, meter = self.worker, self.settings.limits, self.gateway.meter
+        workers = 1 if all(map(worker.runs_singly, jobs)) else limits.concurrency
+        schedule = Schedule(
+            worker.attempt, Admission(workers, limits.host, worker.is_local, worker.lab, meter, self.observer)
+        )
         try:
-            for job in jobs:
-                running.append(pool.submit(self.worker.attempt, job))
-                if len(running) >= AHEAD_PER_WORKER * workers:
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
-        except (GeneratorExit, BudgetSpent):
-            raise
-        except BaseException:
-            self.gateway.cancelled.set()
+            yield from schedule.run(jobs, AHEAD_PER_WORKER * workers if may_stop else max(AHEAD, workers))
+        except BaseException as error:
+            out_of_time = meter.seconds_left is not None and meter.seconds_left <= 0
+            if out_of_time or not isinstance(error, GeneratorExit | BudgetSpent):
+                self.gateway.cancelled.set()
             raise
         finally:
-            pool.shutdown(cancel_futures=True)
-            self.gateway.cancelled.clear()
+            schedule.close(GRACE_SECONDS if self.gateway.cancelled.is_set() else None)
 
     def _book(self) -> None:
         if self._account:

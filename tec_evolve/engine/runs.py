@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
-from tec_evolve.core.attempt import Attempt, Spend
+from tec_evolve.core.attempt import Attempt, Spend, Waits
 from tec_evolve.core.capacity import Capacity
 from tec_evolve.core.errors import Unfinished
 from tec_evolve.core.provenance import Example, Run, SkillUse
@@ -99,10 +99,12 @@ class Tally:
         self._examples: dict[str, Example] = {}
         self._errors: list[str] = []
         self._models: dict[str, list[str]] = {}
-        self._spend, self._attempts = Spend(), 0
+        self._spend, self._attempts, self._waits = Spend(), 0, Waits()
 
     def add(self, task: Task, attempt: Attempt) -> None:
         self._attempts += 1
+        self._waits.dependencies += attempt.waits.dependencies
+        self._waits.admission += attempt.waits.admission
         scores = self._scores.setdefault(task.id, [])
         note_models(self._models, attempt)
         if attempt.output:
@@ -135,6 +137,7 @@ class Tally:
             errors=len(self._errors),
             first_error=next(iter(self._errors), ""),
             examples=list(self._examples.values()),
+            waits=Waits(**{name: round(seconds / self._attempts, 3) for name, seconds in self._waits}),
             pass_at_k=reliable.pass_at_k,
             pass_all_k=reliable.pass_all_k,
             skills={

@@ -1,30 +1,30 @@
 """Make one attempt: get its output and its score, from the journal where it has them."""
 
-import threading
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tec_evolve.core.attempt import Attempt, Output, Score, Spend
 from tec_evolve.core.capacity import Capacity
 from tec_evolve.core.design import Places
-from tec_evolve.core.errors import AttemptError
+from tec_evolve.core.errors import AttemptError, Crashed
 from tec_evolve.core.record import digest
 from tec_evolve.core.task import Budget, Message, Task
-from tec_evolve.engine.journal import Journal
+from tec_evolve.engine.journal import Journal, Steps
 from tec_evolve.host.secrets import redact
 from tec_evolve.host.user_code import fingerprint
 from tec_evolve.models.gateway import Gateway, is_embedded
 from tec_evolve.models.request import Request
+from tec_evolve.runtime.agents import Agents, starts_processes
 from tec_evolve.runtime.episode import DEFAULT_BUDGET, RUNTIME_VERSION, Episode
-from tec_evolve.runtime.loop import run_loop
 from tec_evolve.suites import verifiers
 from tec_evolve.suites.suite import Suite
 
-if TYPE_CHECKING:
-    from tec_evolve.runtime.outside.recorder import Recorder
-
 JUDGED_ENDINGS = ("complete", "truncated", "refused")
+REPLACEMENTS = 2
+
+Produce = Callable[[Episode], Output]
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,11 @@ class Job:
     repeat: int = 0
     draw: str = ""
     """Attempts of different draws are never mistaken for each other."""
+    scored: bool = True
+
+    def upstream(self) -> dict[str, "Job"]:
+        tasks = self.suite.by_id if self.suite else {}
+        return {name: replace(self, task=tasks[id_]) for name, id_ in self.task.depends_on.items()}
 
 
 @dataclass
@@ -47,21 +52,34 @@ class Worker:
     places: Places
     known_models: dict[str, list[str]]
     """Who answers under each name today. An output from another is not reused."""
+    elsewhere: Produce | None = None
+    """Makes the outputs, when this machine does not."""
     _code: dict[str, str] = field(default_factory=dict)
-    _recorder: "Recorder | None" = None
-    _lock: threading.Lock = field(default_factory=threading.Lock)
+    _agents: Agents = field(default_factory=Agents)
 
     def close(self) -> None:
-        if self._recorder:
-            self._recorder.close()
+        self._agents.close()
+
+    def runs_singly(self, job: Job) -> bool:
+        """The embedded model serves one call at a time, and reuses prefixes best in the planned order."""
+        design = job.capacity.design
+        return is_embedded(design.model) and not design.agent and not self.elsewhere
+
+    def is_local(self, job: Job) -> bool:
+        judged_by_code = job.suite and any(
+            spec.kind in verifiers.RUN_CODE for spec in job.suite.verifier_of(job.task).leaves()
+        )
+        return bool(judged_by_code) or (starts_processes(job.capacity) and not self.elsewhere)
 
     def attempt(self, job: Job) -> Attempt:
         attempt = Attempt(task=job.task.id, repeat=job.repeat)
+        waited = self.gateway.waited()
         try:
-            attempt.output = self._output(job)
-            attempt.score = self.score(job.suite, job.task, attempt.output) if job.suite else None
+            attempt.output = self.stored(job) or self._output(job)
+            attempt.score = self.score(job.suite, job.task, attempt.output) if job.suite and job.scored else None
         except AttemptError as error:
             attempt.error = redact(str(error))
+        attempt.waits.admission = self.gateway.waited() - waited
         return attempt
 
     def stored(self, job: Job) -> Output | None:
@@ -97,22 +115,19 @@ class Worker:
         return True
 
     def _output(self, job: Job) -> Output:
-        if stored := self.stored(job):
-            return stored
-        key = self._key(job)
-        budget, seed = self.budget(job.task), int(key[:8], 16)
-        episode = Episode(job.capacity, job.task.view, budget, self.gateway, self.lab, self.places, seed)
-        return self.journal.keep_output(key, job.task.id, self._run(episode))
+        key, produce = self._key(job), self.elsewhere or self._agents.run
 
-    def _run(self, episode: Episode) -> Output:
-        if not (agent := episode.capacity.design.agent):
-            return run_loop(episode)
-        from tec_evolve.runtime.outside.agent import run_outside
-        from tec_evolve.runtime.outside.recorder import Recorder
+        def made() -> Output:
+            budget, seed, steps = self.budget(job.task), int(key[:8], 16), Steps(self.journal, key)
+            output = produce(
+                Episode(job.capacity, job.task.view, budget, self.gateway, self.lab, self.places, seed, steps)
+            )
+            return self.journal.keep_output(key, job.task.id, output)
 
-        with self._lock:
-            self._recorder = self._recorder or Recorder()
-        return run_outside(episode, agent, self._recorder)
+        for _ in range(REPLACEMENTS):
+            with suppress(Crashed):
+                return made()
+        return made()
 
     def score(self, suite: Suite, task: Task, output: Output) -> Score:
         if output.ending not in JUDGED_ENDINGS:

@@ -46,7 +46,11 @@ class Arms:
             if model in (*self._runner.gateway.answered, *self.retired) or is_embedded(model):
                 continue
             try:
-                self._runner.worker.attempt(Job(capacity, None, later_tasks(self._trial)[0], draw=self._plan.draw))
+                list(
+                    self._runner.quietly().attempts(
+                        "", [self._trial.unscored(capacity, later_tasks(self._trial)[0], self._plan.draw)]
+                    )
+                )
             except ModelGone as gone:
                 if gone.model == self._trial.candidate.design.model or (
                     arm == PARENT and self._plan.goal != "required"
@@ -60,7 +64,9 @@ class Arms:
 
     def samples(self, title: str, slots: list[Slot]) -> Generator[Sample, None, None]:
         jobs = [self._jobs(slot) for slot in slots]
-        with closing(self._runner.attempts(title, [job for several in jobs for job in several])) as attempts:
+        with closing(
+            self._runner.attempts(title, [job for several in jobs for job in several], may_stop=True)
+        ) as attempts:
             for several in jobs:
                 yield self._sample(list(islice(attempts, len(several))))
 

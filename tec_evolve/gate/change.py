@@ -37,7 +37,7 @@ def fault(candidate: Capacity, parent: Capacity, suites: list[Suite]) -> str | N
 def unfilled(capacity: Capacity, suites: list[Suite]) -> str | None:
     for suite in suites if capacity.placeholders else ():
         for task in suite.tasks:
-            if unknown := sorted(capacity.placeholders - task.values.keys()):
+            if unknown := sorted(capacity.placeholders - task.view.values.keys()):
                 known = listing(f"{{{{{name}}}}}" for name in task.values)
                 return f"The prompt has the placeholder {{{{{unknown[0]}}}}}, and {suite.name} fills only {known}."
     return None

@@ -12,6 +12,7 @@ from tec_evolve.engine.runner import Runner
 from tec_evolve.gate import planning
 from tec_evolve.gate.scoreboard import groups_of
 from tec_evolve.gate.trial import Trial
+from tec_evolve.models.gateway import CHARACTERS_PER_TOKEN
 from tec_evolve.models.request import cost_of
 from tec_evolve.runtime.assemble import assemble
 from tec_evolve.stats.power import TYPICAL_SQUARE, can_win, detectable_gain, tasks_needed
@@ -20,7 +21,6 @@ from tec_evolve.suites.suite import sample
 
 WEAK_ABOVE = 0.2
 USEFUL_GAIN = 0.2
-CHARACTERS_PER_TOKEN = 4
 UNSEEN_REPLY_TOKENS = 200
 
 

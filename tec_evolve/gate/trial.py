@@ -8,6 +8,7 @@ from tec_evolve.core.provenance import Provenance
 from tec_evolve.core.settings import Policy
 from tec_evolve.core.task import Split, Task
 from tec_evolve.core.verdict import Goal
+from tec_evolve.engine.worker import Job
 from tec_evolve.registry.ledger import Registry
 from tec_evolve.registry.state import Version
 from tec_evolve.suites.suite import Suite
@@ -48,3 +49,7 @@ class Trial:
 
     def tasks(self, *splits: Split) -> list[Task]:
         return [task for suite in self.suites for task in suite.split(*splits)]
+
+    def unscored(self, capacity: Capacity, task: Task, draw: str = "") -> Job:
+        suite = next(suite for suite in self.suites if task.id in suite.by_id)
+        return Job(capacity, suite, task, draw=draw, scored=False)

@@ -70,7 +70,7 @@ class _Watch:
         self.attempts, self.errors, self.observable = 0, list[str](), False
 
     def until_seen(self, components: list[str], tasks: list[Task], fewest: int) -> None:
-        jobs = [Job(self._trial.candidate, None, task) for task in tasks]
+        jobs = [self._trial.unscored(self._trial.candidate, task) for task in tasks]
         # Small batches first: most changes show at once, and calls started ahead would be wasted.
         size = max(1, fewest)
         while jobs and not all(self.seen[name] for name in components) and not self._hopeless:

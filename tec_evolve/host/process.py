@@ -3,12 +3,14 @@
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import IO
 
@@ -17,6 +19,8 @@ from tec_evolve.core.wording import excerpt
 
 MAX_OUTPUT = 16_000_000
 POLL_SECONDS = 0.1
+
+_reaping = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -51,12 +55,32 @@ def run(
         except (FileNotFoundError, PermissionError) as error:
             raise BadInput(f"Cannot start {command[0]}: {error.strerror}.", "Check the command.") from None
         try:
+            _tell_reaper(child.pid)
             stopped = _wait(child, time.monotonic() + seconds, cancelled, (out, err))
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(child.pid, signal.SIGKILL)
+            _tell_reaper(-child.pid)
             child.wait()
         return Finished(child.returncode, _read(out), _read(err), stopped)
+
+
+def _tell_reaper(group: int) -> None:
+    with _reaping, suppress(OSError):
+        print(group, file=_reaper().stdin, flush=True)
+
+
+@cache
+def _reaper() -> "subprocess.Popen[str]":
+    script, nowhere = Path(__file__).with_name("reaper.py"), subprocess.DEVNULL
+    return subprocess.Popen(
+        [sys.executable, "-IS", script],
+        stdin=subprocess.PIPE,
+        stdout=nowhere,
+        stderr=nowhere,
+        text=True,
+        start_new_session=True,
+    )
 
 
 def _wait(

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from tec_evolve.core.parsing import validate
 from tec_evolve.core.progress import Observer
-from tec_evolve.core.task import Budget, Split
+from tec_evolve.core.settings import Terms
+from tec_evolve.core.task import Split
 from tec_evolve.core.verdict import Goal, Verdict
 from tec_evolve.lab import (
     audit,
@@ -43,8 +44,8 @@ class Lab:
     """A lab on disk: the one at `path`, or the nearest above the current folder.
 
     Each method returns what its command prints with `--json`, as an object, and raises `TecError` where the command
-    would stop with a message. `**caps` are `max_calls`, `max_tokens`, `max_cost` and `max_seconds`; `**reading` are
-    `input`, `expected`, `sheet`, `encoding` and `skip_unsupported`.
+    would stop with a message. `**terms` are `max_calls`, `max_tokens`, `max_cost`, `max_seconds`, `concurrency`,
+    `engine` and `cluster`; `**reading` are `input`, `expected`, `sheet`, `encoding` and `skip_unsupported`.
     """
 
     def __init__(self, path: str | Path | None = None, *, _observer: Observer | None = None) -> None:
@@ -148,12 +149,12 @@ class Lab:
         limit: int | None = None,
         repeats: int = 1,
         working_copy: bool = False,
-        **caps: Any,
+        **terms: Any,
     ) -> Run:
         with self._open() as home:
             if input is not None or inputs:
-                return work.run_input(home, name, input or "", inputs or {}, working_copy, _caps(**caps))
-            return work.run(home, name, split, suite, limit, repeats, working_copy, _caps(**caps))
+                return work.run_input(home, name, input or "", inputs or {}, working_copy, _terms(**terms))
+            return work.run(home, name, split, suite, limit, repeats, working_copy, _terms(**terms))
 
     def propose(
         self,
@@ -181,14 +182,14 @@ class Lab:
         proposer_model: str | None = None,
         goal: Goal = "better",
         approve: bool = False,
-        **caps: Any,
+        **terms: Any,
     ) -> Evolution:
         with self._open() as home:
-            return work.evolve(home, name, steps, _several(proposer), proposer_model, goal, approve, _caps(**caps))
+            return work.evolve(home, name, steps, _several(proposer), proposer_model, goal, approve, _terms(**terms))
 
-    def gate(self, version: str, *, goal: Goal = "better", reason: str = "", **caps: Any) -> Verdict:
+    def gate(self, version: str, *, goal: Goal = "better", reason: str = "", **terms: Any) -> Verdict:
         with self._open() as home:
-            return work.gate(home, version, goal, reason, _caps(**caps))
+            return work.gate(home, version, goal, reason, _terms(**terms))
 
     def gate_dry_run(self, version: str, *, goal: Goal = "better") -> Forecast:
         with self._open() as home:
@@ -246,13 +247,13 @@ class Lab:
         with self._open() as home:
             return verify.verify(home)
 
-    def audit(self, name: str, *, measure: bool = False, value: float | None = None, **caps: Any) -> audit.Audit:
+    def audit(self, name: str, *, measure: bool = False, value: float | None = None, **terms: Any) -> audit.Audit:
         with self._open() as home:
-            return audit.measure(home, name, value, _caps(**caps)) if measure else audit.audit(home, name)
+            return audit.measure(home, name, value, _terms(**terms)) if measure else audit.audit(home, name)
 
-    def ablate(self, name: str, *, plan: str | Path | None = None, **caps: Any) -> Ablation:
+    def ablate(self, name: str, *, plan: str | Path | None = None, **terms: Any) -> Ablation:
         with self._open() as home:
-            return work.ablate(home, name, plan, _caps(**caps))
+            return work.ablate(home, name, plan, _terms(**terms))
 
     def export(self, name: str, folder: str | Path) -> deploy.Manifest:
         with self._open() as home:
@@ -268,15 +269,8 @@ def _several(given: Any) -> list[Any]:
     return [given] if isinstance(given, str | Path) else list(given)
 
 
-def _caps(
-    max_calls: int | None = None,
-    max_tokens: int | None = None,
-    max_cost: float | None = None,
-    max_seconds: float | None = None,
-) -> Budget:
-    return validate(
-        Budget, {"calls": max_calls, "tokens": max_tokens, "cost": max_cost, "seconds": max_seconds}, "The caps"
-    )
+def _terms(**terms: Any) -> Terms:
+    return validate(Terms, {name.removeprefix("max_"): value for name, value in terms.items()}, "The options")
 
 
 def _reading(

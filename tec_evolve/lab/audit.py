@@ -9,7 +9,8 @@ from tec_evolve.core import events as ev
 from tec_evolve.core.attempt import Spend, total
 from tec_evolve.core.errors import BadInput, ModelGone
 from tec_evolve.core.record import Record
-from tec_evolve.core.task import Budget, Task
+from tec_evolve.core.settings import Terms
+from tec_evolve.core.task import Task
 from tec_evolve.core.verdict import Gain
 from tec_evolve.lab.history import Entry, entry
 from tec_evolve.lab.home import Home
@@ -61,7 +62,7 @@ def audit(home: Home, name: str) -> Audit:
     return Audit(capacity=name, trail=spells(registry, name), versions=entries, invested=total(spends))
 
 
-def measure(home: Home, name: str, value: float | None, caps: Budget) -> Audit:
+def measure(home: Home, name: str, value: float | None, terms: Terms) -> Audit:
     from tec_evolve.engine.runs import scored_attempts
     from tec_evolve.engine.worker import Job
 
@@ -71,7 +72,7 @@ def measure(home: Home, name: str, value: float | None, caps: Budget) -> Audit:
         remedy = f"Add tasks that no version has seen: `tec suite add {suite.name} FILE --split audit`."
         raise BadInput(f"{suite.name} has no audit split; a suite gets one from 500 tasks up.", remedy)
     scores, spends = dict[str, dict[str, float]](), dict[str, Spend]()
-    with home.running(name, caps) as runner:
+    with home.running(name, terms) as runner:
         for label in result.versions:
             capacity = home.registry.load(home.registry.find(f"{name}@{label}"))
             try:

@@ -17,6 +17,8 @@ from tec_evolve.lab.trail import action_of, claim_of, during, period_of, spells
 from tec_evolve.registry import rules
 from tec_evolve.registry.state import Version
 
+CANDIDATES_SHOWN = 10
+
 
 class Entry(Record):
     capacity: str
@@ -42,7 +44,8 @@ class CapacityStatus(Record):
     claim: str
     stale: list[str]
     suites: list[str]
-    candidates: list[Entry]
+    candidates: list[Entry] = Field(description="The latest that are open")
+    open_candidates: int
     edited: list[str] = Field(description="Files that differ from the live version")
 
 
@@ -141,7 +144,7 @@ def _capacity_status(home: Home, name: str) -> CapacityStatus:
             ]
         except BadInput as unreadable:
             edited = [unreadable.cause]
-    candidates = [entry(home, registry.state.version(name, commit)) for commit in state.pending]
+    candidates = [entry(home, registry.state.version(name, commit)) for commit in state.pending[-CANDIDATES_SHOWN:]]
     return CapacityStatus(
         name=name,
         live=live.version,
@@ -149,6 +152,7 @@ def _capacity_status(home: Home, name: str) -> CapacityStatus:
         stale=live.stale,
         suites=state.suites,
         candidates=candidates,
+        open_candidates=len(state.pending),
         edited=edited,
     )
 

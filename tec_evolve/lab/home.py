@@ -12,8 +12,7 @@ from tec_evolve.core import events as ev
 from tec_evolve.core.errors import BadInput, ModelGone, Refused
 from tec_evolve.core.progress import Observer
 from tec_evolve.core.record import FORMAT, digest
-from tec_evolve.core.settings import Settings
-from tec_evolve.core.task import Budget
+from tec_evolve.core.settings import Settings, Terms
 from tec_evolve.core.wording import listing
 from tec_evolve.host.files import read_yaml, write_file
 from tec_evolve.registry.ledger import Registry
@@ -148,17 +147,24 @@ class Home:
         return WorkingCopy(self.root, capacity)
 
     @contextmanager
-    def running(self, capacity: str | None, caps: Budget | None = None) -> Iterator["Runner"]:
+    def running(self, capacity: str | None, terms: Terms | None = None) -> Iterator["Runner"]:
         """The engine. What it learns of the models behind their names goes on record afterwards."""
         from tec_evolve.core.design import Places
+        from tec_evolve.engine.cluster import connected
         from tec_evolve.engine.runner import Runner
         from tec_evolve.engine.worker import Worker
         from tec_evolve.models.gateway import Gateway
         from tec_evolve.models.meter import Meter
 
-        gateway = Gateway(self.settings, Meter(caps))
+        terms = terms or Terms()
+        limits = self.settings.limits.but(concurrency=terms.concurrency or self.settings.limits.concurrency)
+        gateway = Gateway(self.settings.but(limits=limits), Meter(terms))
+        on_cluster = terms.engine == "dask" or terms.cluster
+        elsewhere = self._open.enter_context(connected(terms.cluster, limits.concurrency)) if on_cluster else None
         places = self.working_copy(capacity).places if capacity else Places()
-        with closing(Worker(self.root, gateway, self.journal, places, self.registry.state.lab.models)) as worker:
+        with closing(
+            Worker(self.root, gateway, self.journal, places, self.registry.state.lab.models, elsewhere)
+        ) as worker:
             try:
                 yield Runner(worker, self.observer)
             except ModelGone as gone:

@@ -113,6 +113,8 @@ def drop(home: Home, name: str, wanted: Sequence[str], reason: str) -> SuiteChan
     with home.registry.locked():
         suite = home.suite(name)
         gone = {task.id for task in find_tasks(suite, wanted)}
+        if left := [task.id for task in suite.tasks if task.id not in gone and gone & {*task.depends_on.values()}]:
+            raise Refused(f"Other tasks depend on those: {listing(left)}.", "Drop them together.")
         if len(gone) == len(suite.tasks):
             raise Refused(f"That would leave {name} empty.", f"Use `tec suite remove {name}`.")
         notes = save(

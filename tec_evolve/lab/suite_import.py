@@ -12,7 +12,7 @@ from pydantic import JsonValue
 from tec_evolve.core import events as ev
 from tec_evolve.core.errors import BadInput, Refused
 from tec_evolve.core.parsing import parse_mapping, validate
-from tec_evolve.core.record import Record, digest
+from tec_evolve.core.record import Record
 from tec_evolve.core.task import SPLITS, Split, Task
 from tec_evolve.core.verifier import KINDS, VerifierSpec
 from tec_evolve.core.wording import count, listing
@@ -129,6 +129,7 @@ def _existing(home: Home, name: str) -> Suite | None:
 
 
 def require_judgeable(suite: Suite) -> None:
+    _ = suite.heights  # Refuses a cycle.
     for task in suite.tasks:
         verifiers.check_task(suite.verifier_of(task), task, suite.spec.judge)
 
@@ -137,7 +138,7 @@ def _merged(old: list[Task], new: list[Task]) -> list[Task]:
     """A repeated row is not added again. The task keeps the more exposed split, and gains the new row's marks."""
     tasks = {task.id: task for task in old}
     # An amended task keeps its id, so it is also looked for by what it says now.
-    by_content = {digest(task.view.but(input_name="input"), task.answers, task.verifier)[:12]: task.id for task in old}
+    by_content = {task.content_id: task.id for task in old}
     for task in new:
         if same := tasks.get(by_content.get(task.id, task.id)):
             split = min(filter(None, (same.split, task.split)), key=SPLITS.index, default=None)

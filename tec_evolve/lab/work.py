@@ -8,7 +8,8 @@ from pathlib import Path
 from tec_evolve.core import events as ev
 from tec_evolve.core.errors import BadInput, Refused
 from tec_evolve.core.provenance import Run
-from tec_evolve.core.task import OPEN_SPLITS, Budget, Split, Task
+from tec_evolve.core.settings import Terms
+from tec_evolve.core.task import OPEN_SPLITS, Split, Task
 from tec_evolve.core.verdict import GOALS, Goal, Verdict
 from tec_evolve.engine.runs import Subject, run_tasks
 from tec_evolve.evolve.bench import Bench
@@ -43,7 +44,7 @@ def run(
     limit: int | None,
     repeats: int,
     working_copy: bool,
-    caps: Budget,
+    terms: Terms,
 ) -> Run:
     if split not in OPEN_SPLITS:
         raise Refused(f"Only train and select can be run by hand, not {split}.", "Held-out tasks are for `tec gate`.")
@@ -54,18 +55,18 @@ def run(
             f"{suite.name} has no {split} tasks.",
             "Try one task with --input TEXT; cite it, or give --feedback, to propose.",
         )
-    with home.running(subject.name, caps) as runner:
+    with home.running(subject.name, terms) as runner:
         result = run_tasks(runner, subject, suite, tasks, repeats)
     home.mirror.run(result)
     return result
 
 
 def run_input(
-    home: Home, reference: str, text: str, inputs: Mapping[str, str], working_copy: bool, caps: Budget
+    home: Home, reference: str, text: str, inputs: Mapping[str, str], working_copy: bool, terms: Terms
 ) -> Run:
     subject = _subject(home, reference, working_copy)
     task = Task(id="input", input=text, inputs=dict(inputs), input_name=home.registry.capacity(subject.name).input_name)
-    with home.running(subject.name, caps) as runner:
+    with home.running(subject.name, terms) as runner:
         result = run_tasks(runner, subject, None, [task], draw=uuid.uuid4().hex)
     home.mirror.run(result)
     return result
@@ -79,9 +80,9 @@ def _trial(home: Home, reference: str, goal: Goal) -> Trial:
     return Trial(home.registry, version, home.suites_of(version.capacity), home.settings.policy, goal)
 
 
-def gate(home: Home, reference: str, goal: Goal, reason: str, caps: Budget) -> Verdict:
+def gate(home: Home, reference: str, goal: Goal, reason: str, terms: Terms) -> Verdict:
     trial = _trial(home, reference, goal)
-    with home.running(trial.version.capacity, caps) as runner:
+    with home.running(trial.version.capacity, terms) as runner:
         verdict = Gatekeeper(trial, runner, reason).gate()
     home.mirror.verdict(verdict)
     return verdict
@@ -101,7 +102,7 @@ def evolve(
     model: str | None,
     goal: Goal,
     approve: bool,
-    caps: Budget,
+    terms: Terms,
 ) -> Evolution:
     if goal not in ("better", "cheaper"):
         raise Refused("evolve has the goals `better` and `cheaper`. A required change needs a person.")
@@ -115,8 +116,8 @@ def evolve(
     # A model as small as the embedded one writes no useful prompt.
     defaults = ["examples", *(["reflect"] if model or not is_embedded(live.design.model) else [])]
     chosen = {name: proposer_named(name, home.root) for name in proposers or defaults}
-    with home.running(name, caps) as runner:
-        if caps.cost:
+    with home.running(name, terms) as runner:
+        if terms.cost:
             for priced in {live.design.model, model or live.design.model}:
                 runner.gateway.require_price(priced, "There is a cap on cost")
         search = Search(Bench(runner, suites[0]), suites, chosen, model or live.design.model)
@@ -135,13 +136,13 @@ def _approve_by_policy(home: Home, version: Version) -> None:
         home.observer.warn(note)
 
 
-def ablate(home: Home, reference: str, plan: str | Path | None, caps: Budget) -> ablations.Ablation:
+def ablate(home: Home, reference: str, plan: str | Path | None, terms: Terms) -> ablations.Ablation:
     named = home.root / "ablations" / f"{str(plan).removesuffix('.yaml')}.yaml"
     stated = (
         read_yaml(ablations.AblationPlan, named if named.exists() else Path(plan)) if plan else ablations.AblationPlan()
     )
     version = home.registry.find(reference)
-    with home.running(version.capacity, caps) as runner:
+    with home.running(version.capacity, terms) as runner:
         result = ablations.ablate(runner, _subject(home, reference), home.suites_of(version.capacity)[0], stated)
     home.registry.record(ev.Ablated(capacity=version.capacity, version=version.id, parts=result.parts))
     return result

@@ -10,19 +10,20 @@ from typing import TypeVar
 
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt
 
-from tec_evolve.core.attempt import Spend
+from tec_evolve.core.attempt import Spend, total
 from tec_evolve.core.design import Design
 from tec_evolve.core.errors import AttemptError, BadInput, Unfinished
 from tec_evolve.core.record import canonical
-from tec_evolve.core.settings import Price, Settings
+from tec_evolve.core.settings import Price, RateLimit, Settings, provider_of
 from tec_evolve.models.embedded.backend import PREFIX, Embedded
 from tec_evolve.models.meter import Meter
 from tec_evolve.models.remote import Remote
 from tec_evolve.models.request import Backend, Reply, Request, Transient, cost_of
+from tec_evolve.models.throttle import LONGEST_WAIT, Throttle
 
-LONGEST_WAIT = 120
 # What is reserved for a reply when `max_tokens` is not set, until longer replies have been seen.
 USUAL_LONGEST_REPLY = 1024
+CHARACTERS_PER_TOKEN = 4
 
 Result = TypeVar("Result")
 
@@ -38,6 +39,12 @@ class Gateway:
         self.cancelled = threading.Event()
         self.answered: dict[str, set[str]] = defaultdict(set)
         self._longest_reply = 0
+        self._throttles: dict[str, Throttle] = {}
+        self._per_thread = threading.local()
+
+    def waited(self) -> float:
+        """Seconds that this thread has spent on rate limits."""
+        return float(getattr(self._per_thread, "waited", 0.0))
 
     def backend(self, model: str) -> Backend:
         return Embedded() if is_embedded(model) else self.remote
@@ -74,21 +81,30 @@ class Gateway:
         except Transient as error:
             raise error.fatal or AttemptError(str(error)) from None
 
-    def metered(self, request: Request, send: Callable[[Request, float], Reply]) -> Reply:
-        """One call, with no retry, inside the command's caps."""
-        self._sleep(0)
-        most = self._most(request)
-        with self.meter.reserving(most):
+    def metered(self, request: Request, send: Callable[[Request, float], Reply], calls: int = 1) -> Reply:
+        """One `send`, with no retry, inside the provider's limits and the command's caps. It may make `calls` calls."""
+        most, throttle = total([self._most(request)] * calls), self._throttle(request.model)
+        guessed = sum(len(str(turn.get("content"))) for turn in request.messages) // CHARACTERS_PER_TOKEN
+        with throttle.turn(guessed) as waited, self.meter.reserving(most):
+            self._per_thread.waited = self.waited() + waited
             started, left = time.monotonic(), self.meter.seconds_left
             reply = send(request, min(self.settings.limits.timeout, left or self.settings.limits.timeout))
             spend = reply.spend.but(seconds=time.monotonic() - started)
             if spend.tokens and (price := self.settings.prices.get(request.model)):
                 spend.cost = cost_of(price, spend.input_tokens, spend.output_tokens)
             self.meter.charge(spend, most)
+        throttle.correct(spend.tokens and spend.tokens - guessed)
         self._longest_reply = max(self._longest_reply, spend.output_tokens)
         if reply.answered_by:
             self.answered[request.model].add(reply.answered_by)
         return replace(reply, spend=spend)
+
+    def _throttle(self, model: str) -> Throttle:
+        stated = self.settings.limits.providers
+        name = model if model in stated else provider_of(model)
+        return self._throttles.get(name) or self._throttles.setdefault(
+            name, Throttle(stated.get(name, RateLimit()), self.cancelled)
+        )
 
     def _most(self, request: Request) -> Spend:
         caps = self.meter.caps

@@ -23,14 +23,17 @@ class Meter:
     def seconds_left(self) -> float | None:
         return self.caps.seconds and self.caps.seconds - (time.monotonic() - self._started)
 
+    def require_time(self) -> None:
+        if (left := self.seconds_left) is not None and left <= 0:
+            raise _spent("time")
+
     @contextmanager
     def reserving(self, most: Spend) -> Iterator[None]:
         """Hold room for one call that spends at most `most`. Wait while calls in flight may still free some."""
         with self._changed:
             while cap := self._exceeded([most, *self._reserved]):
                 if self._exceeded([most]):
-                    remedy = "The work is kept: run the command again to carry on."
-                    raise BudgetSpent(f"The cap on {cap} leaves no room for another call.", remedy)
+                    raise _spent(cap)
                 self._changed.wait()
             self._reserved.append(most)
         try:
@@ -56,3 +59,9 @@ class Meter:
             return "cost"
         left = self.seconds_left
         return "time" if left is not None and left <= 0 else None
+
+
+def _spent(cap: str) -> BudgetSpent:
+    return BudgetSpent(
+        f"The cap on {cap} leaves no room for another call.", "The work is kept: run the command again to carry on."
+    )

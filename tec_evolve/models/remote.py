@@ -8,7 +8,7 @@ from typing import Any
 
 from tec_evolve.core.attempt import Spend
 from tec_evolve.core.errors import BadInput
-from tec_evolve.core.settings import Price, Settings
+from tec_evolve.core.settings import Price, Settings, provider_of
 from tec_evolve.core.task import Message
 from tec_evolve.core.wording import excerpt
 from tec_evolve.host.secrets import redact
@@ -63,7 +63,7 @@ class Remote:
 
     def address(self, model: str) -> str | None:
         """The endpoint that the user configured, if any. Needs no import, so a replay stays quick."""
-        provider = (model.split("/")[0] if "/" in model else "openai").upper()
+        provider = provider_of(model).upper()
         from_environment = os.environ.get(f"{provider}_BASE_URL") or os.environ.get(f"{provider}_API_BASE")
         return self._settings.endpoint(model) or from_environment
 

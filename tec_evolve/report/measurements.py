@@ -1,7 +1,7 @@
 """Runs, evolve steps, ablations, audits and comparisons."""
 
 from tec_evolve.core.provenance import Run
-from tec_evolve.core.wording import count, excerpt, listing, money, points, spent
+from tec_evolve.core.wording import count, duration, excerpt, listing, money, points, spent
 from tec_evolve.evolve.loop import Evolution
 from tec_evolve.experiments.ablate import Ablation
 from tec_evolve.lab.audit import Audit, Payback
@@ -50,7 +50,8 @@ def run(screen: Screen, run: Run) -> None:
             (f"{run.errors} of {count(run.attempts, 'attempt')} had errors, which are not scored. ", "red"),
             run.first_error,
         )
-    screen.say((f"Run {run.run}: {spent(run.spend)}.", "dim"))
+    waits = f" Mean waits: {duration(run.waits.dependencies)} for tasks, {duration(run.waits.admission)} for room."
+    screen.say((f"Run {run.run}: {spent(run.spend)}." + waits * bool(run.waits.dependencies), "dim"))
     if run.failed and run.version.startswith("v"):
         by_hand = f"To mend it by hand, edit its files, then: tec propose {run.capacity} -m REASON --run {run.run}"
         screen.next(f"tec evolve {run.capacity}", by_hand)

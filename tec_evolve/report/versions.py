@@ -93,6 +93,8 @@ def _capacity(screen: Screen, capacity: CapacityStatus) -> None:
         [one.version, coloured(one.status), excerpt(one.reason, 44), (_to_do(one), "cyan")]
         for one in capacity.candidates
     )
+    if older := capacity.open_candidates - len(capacity.candidates):
+        screen.say((f"and {count(older, 'older candidate')}: tec log {capacity.name}", "dim"), indent=2)
     if capacity.edited:
         screen.say(
             ("On disk, not live: ", "yellow"),

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Protocol
 
 from tec_evolve.core.attempt import Call, Output, Spend
 from tec_evolve.core.capacity import Capacity
@@ -23,6 +24,12 @@ class OverBudget(Exception):
     """The task's own budget ran out. That is a result, not an error."""
 
 
+class Steps(Protocol):
+    def recall(self, request: Request) -> Reply | None: ...
+
+    def keep(self, request: Request, reply: Reply) -> None: ...
+
+
 @dataclass
 class Episode:
     capacity: Capacity
@@ -32,6 +39,7 @@ class Episode:
     lab: Path
     places: Places
     seed: int
+    steps: Steps | None = None
     calls: list[Call] = field(default_factory=list)
     used: set[str] = field(default_factory=set)
     spend: Spend = field(default_factory=Spend)
@@ -56,7 +64,11 @@ class Episode:
 
     def ask(self, request: Request) -> Reply:
         self.check_budget(more_calls=1)
-        reply = self.gateway.complete(request)
+        reply = self.steps.recall(request) if self.steps and request.tools else None
+        if not reply:
+            reply = self.gateway.complete(request)
+            if self.steps and reply.message.get("tool_calls"):
+                self.steps.keep(request, reply)
         self.record(request, reply)
         self.check_budget()
         return reply

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tec_evolve.core.design import McpServer
-from tec_evolve.core.errors import AttemptError, BadInput
+from tec_evolve.core.errors import BadInput, Crashed
 from tec_evolve.core.task import as_text
 from tec_evolve.core.wording import excerpt
 from tec_evolve.host.user_code import files_named, with_our_python
@@ -39,7 +39,7 @@ class Connection:
         except Exception as error:
             if isinstance(error, MCPError) and error.code == INVALID_PARAMS:
                 return f"Error: {error}"
-            raise AttemptError(f"The MCP server {self._name} failed: {excerpt(str(error), 200)}") from error
+            raise Crashed(f"The MCP server {self._name} failed: {excerpt(str(error), 200)}") from error
         text = "\n".join(getattr(part, "text", f"[{part.type}]") for part in result.content)
         return ("Error: " if result.is_error else "") + (text or as_text(result.structured_content))
 
@@ -70,7 +70,7 @@ def connect(name: str, server: McpServer, episode: Episode, code: Path, workspac
         except Exception as error:
             log.seek(0)
             said = (log.read().strip().splitlines() or [str(error)])[-1]
-            raise AttemptError(f"The MCP server {name} did not start: {excerpt(said, 200)}") from error
+            raise Crashed(f"The MCP server {name} did not start: {excerpt(said, 200)}") from error
         # Close in the ordinary way even on an error, which the SDK would wrap in an exception group.
         closing = stack.pop_all()
     try:

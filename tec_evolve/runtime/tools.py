@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tec_evolve.core.capacity import TOOLS
-from tec_evolve.core.errors import AttemptError, BadInput
+from tec_evolve.core.errors import BadInput, Crashed
 from tec_evolve.core.task import as_text
 from tec_evolve.host import user_code
 from tec_evolve.host.files import scratch_folder
@@ -127,7 +127,7 @@ class Toolbox:
         if finished.stopped:
             return f"Error: the tool passed its limit of {finished.stopped}."
         if not reply:
-            raise AttemptError(f"The tool {name} crashed: {finished.complaint}")
+            raise Crashed(f"The tool {name} crashed: {finished.complaint}")
         opened = (Path(path) for path in reply["opened"])
         self._episode.used |= {path.relative_to(self._code).as_posix() for path in opened if self._code in path.parents}
         return f"Error: {reply['raised']}" if "raised" in reply else as_text(reply["result"])

@@ -24,9 +24,11 @@ class Grouping:
 def group(tasks: Sequence[Task], with_audit: bool = False) -> Grouping:
     """A task with a split keeps it, unless its group holds a more exposed one. Stored groups never come apart."""
     keys = [key_of(task) for task in tasks]
+    needed = {id_ for task in tasks for id_ in task.depends_on.values()}
     sets, first_seen = DisjointSets(), dict[Hashable, int]()
     for index, task in enumerate(tasks):
-        for label in (("key", keys[index]), ("group", task.group), ("declared", task.declared_group)):
+        graph = (("id", id_) for id_ in (task.id, *task.depends_on.values()) if task.depends_on or id_ in needed)
+        for label in (("key", keys[index]), ("group", task.group), ("declared", task.declared_group), *graph):
             if label[1]:
                 sets.join(first_seen.setdefault(label, index), index)
     for first, second in _near_duplicates(tasks, [first_seen["key", key] for key in dict.fromkeys(keys)]):
@@ -51,7 +53,7 @@ def _near_duplicates(tasks: Sequence[Task], distinct: list[int]) -> list[tuple[i
     for index in distinct:
         words = tokens(tasks[index].text)
         texts.append(" ".join(words))
-        blocks.append((_label(tasks[index]), exact_parts(words)))
+        blocks.append((_label(tasks[index]), exact_parts(words), *tasks[index].depends_on.values()))
     pairs = ((distinct[first], distinct[second]) for first, second in near_pairs(texts, blocks))
     # Where the user has put both in groups, that is the decision.
     return [(a, b) for a, b in pairs if not (tasks[a].declared_group and tasks[b].declared_group)]

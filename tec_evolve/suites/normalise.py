@@ -5,7 +5,7 @@ import unicodedata
 import regex
 
 from tec_evolve.core.record import hash_bytes
-from tec_evolve.core.task import View
+from tec_evolve.core.task import Task
 
 # Suites store this number. Raise it when `tokens` changes; stored splits and groups stay as they are.
 NORMALISER = 1
@@ -28,8 +28,11 @@ def squash(words: list[str]) -> str:
     return "".join(f" {word}" if word[0].isdigit() else word for word in words)
 
 
-def key_of(view: View) -> str:
-    return hash_bytes((squash(tokens(view.text)) or view.text).encode())[:16]
+def key_of(task: Task) -> str:
+    """The same words after other tasks ask something else."""
+    return hash_bytes(" ".join([squash(tokens(task.text)) or task.text, *sorted(task.depends_on.values())]).encode())[
+        :16
+    ]
 
 
 def exact_parts(words: list[str]) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """The suites' folders, each sealed by a digest in the ledger."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from tec_evolve.core.errors import Refused
@@ -71,9 +72,12 @@ class Shelf:
     def _finish(self, name: str, seal: str) -> None:
         staging, folder = self._staging(name, seal), self.folder / name
         folder.mkdir(exist_ok=True)
-        for path in list(staging.iterdir()):
-            path.replace(folder / path.name)
-        staging.rmdir()
+        # Another command may be finishing the same move.
+        for file in NAMES:
+            with suppress(FileNotFoundError):
+                (staging / file).replace(folder / file)
+        with suppress(OSError):
+            staging.rmdir()
 
     def _read(self, name: str) -> tuple[SuiteFile, dict[str, bytes]]:
         paths = [self.folder / name / file for file in NAMES[1:]]

@@ -11,6 +11,7 @@ from tec_evolve.core.record import FORMAT, Record, digest, hash_bytes
 from tec_evolve.core.task import SPLITS, Split, Task
 from tec_evolve.core.verdict import TaskRef
 from tec_evolve.core.verifier import VerifierSpec
+from tec_evolve.suites.dependencies import heights_of
 from tec_evolve.suites.normalise import NORMALISER, key_of
 
 
@@ -35,6 +36,10 @@ class Suite:
     @cached_property
     def by_id(self) -> dict[str, Task]:
         return {task.id: task for task in self.tasks}
+
+    @cached_property
+    def heights(self) -> dict[str, int]:
+        return heights_of(self.tasks)
 
     @property
     def sizes(self) -> dict[str, int]:

@@ -10,7 +10,7 @@ from typing import Any
 from tec_evolve.core.attempt import Output
 from tec_evolve.core.capacity import PROMPT, Capacity
 from tec_evolve.core.design import OutsideAgent
-from tec_evolve.core.errors import AttemptError
+from tec_evolve.core.errors import Crashed
 from tec_evolve.core.task import as_text
 from tec_evolve.host import process, user_code
 from tec_evolve.host.files import read_file, scratch_folder
@@ -117,7 +117,7 @@ def _require_success(finished: process.Finished, succeeded: bool, complaint: str
     if finished.stopped:
         raise OverBudget("budget of seconds" if finished.stopped == "time" else "budget of output")
     if not succeeded:
-        raise AttemptError(f"The agent failed: {complaint}")
+        raise Crashed(f"The agent failed: {complaint}")
 
 
 def _post(agent: OutsideAgent, tap: Tap, folder: Path) -> Any:

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tec_evolve.core.errors import BadInput
-from tec_evolve.core.record import digest
 from tec_evolve.core.task import Split, Task
 from tec_evolve.core.wording import count, listing
+from tec_evolve.suites.dependencies import in_order
 from tec_evolve.suites.reading.columns import Columns, assign_roles
 from tec_evolve.suites.reading.formats import read_rows
 from tec_evolve.suites.reading.rows import ReadOptions
@@ -30,7 +30,6 @@ def read_tasks(source: str | Path, options: ReadOptions, split: Split | None = N
     for row in rows:
         task = task_from(row, columns, options, unsupported)
         if task:
-            task.id = digest(task.view.but(input_name="input"), task.answers, task.verifier)[:12]
             task.split = "train" if columns.is_log else split or task.split
             reading.tasks.append(task)
     if unsupported and not options.skip_unsupported:
@@ -40,8 +39,22 @@ def read_tasks(source: str | Path, options: ReadOptions, split: Split | None = N
         )
     if not reading.tasks:
         raise BadInput(f"No row of {source} has {'a correction' if columns.is_log else 'anything to check'}.")
+    _identify(reading.tasks)
     reading.notes = _notes(Path(source).name, columns, len(rows) - len(reading.tasks), unsupported)
     return reading
+
+
+def _identify(tasks: list[Task]) -> None:
+    """Ids come from content, so that two files which number their tasks alike share nothing."""
+    if any(task.depends_on for task in tasks):
+        named = {task.id.casefold() or task.source: task for task in tasks}
+        if len(named) < len(tasks):
+            raise BadInput("Tasks depend on others, and two have the same id.", "Give each its own.")
+        for name in in_order({name: [*map(str.casefold, task.depends_on.values())] for name, task in named.items()}):
+            task = named[name]
+            task.depends_on = {input_: named[other.casefold()].content_id for input_, other in task.depends_on.items()}
+    for task in tasks:
+        task.id = task.content_id
 
 
 def _notes(name: str, columns: Columns, left_out: int, unsupported: list[str]) -> list[str]:

@@ -26,6 +26,7 @@ EXPECTED_TIERS = (
 CONTEXT = {"context", "passage", "document", "instruction"}
 EXTRAS = {
     **dict.fromkeys(("choices", "options"), "choices"),
+    **dict.fromkeys(("depends_on", "dependencies"), "depends_on"),
     **dict.fromkeys(("tags", "tag"), "tags"),
     **dict.fromkeys(("must_pass", "mustpass"), "must_pass"),
     **dict.fromkeys(("id", "task_id", "trace_id", "run_id", "request_id"), "id"),

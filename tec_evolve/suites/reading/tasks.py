@@ -145,6 +145,9 @@ def _extras(row: Row, cells: dict[str, Any]) -> dict[str, Any]:
         "choices": [] if isinstance(choices, dict) and "assert" in row.cells else _listed(choices, r"[|\n;]"),
         "tags": [tag.casefold() for tag in _listed(given.get("tags", []), r"[|\n;,]")],
         "also_accepted": _listed(given.get("also_accepted", []), r"[|\n]"),
+        # Both hold the file's own names until `read_tasks` has seen every row.
+        "id": as_text(given.get("id", "")).strip(),
+        "depends_on": {_placeholder(name): name for name in _listed(given.get("depends_on", []), r"[|\n;,]")},
         "must_pass": must_pass in YES,
         "split": SPLIT_NAMES.get(split),
         "declared_group": as_text(given.get("group", "")).casefold(),

@@ -16,6 +16,7 @@ __all__ = ["Means", "Submission", "check_task", "code_files", "needs_expected", 
 Verifier = Callable[[VerifierSpec, Submission], Score]
 """Sees the task and the reply, never the version. It raises AttemptError when it cannot judge; that is not a zero."""
 
+RUN_CODE = ("python", "command", "custom")
 VERIFIERS: dict[str, Verifier] = {
     "exact": text.exact,
     "contains": text.contains,

@@ -1,0 +1,82 @@
+"""A scripted OpenAI-compatible endpoint on loopback, in a process of its own, for the simulations."""
+
+import asyncio
+import csv
+import json
+import multiprocessing
+import os
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from tec_evolve import Lab
+
+MODEL = "openai/scripted"
+
+
+def agrees(request: dict[str, Any]) -> str:
+    return "yes"
+
+
+def serve(listener: socket.socket, latency: float, answer: Callable[[dict[str, Any]], str], calls: Any) -> None:
+    async def talk(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with suppress(asyncio.IncompleteReadError, ConnectionError):
+            while True:
+                head = (await reader.readuntil(b"\r\n\r\n")).lower()
+                request = json.loads(await reader.readexactly(int(head.split(b"content-length:")[1].split()[0])))
+                calls.value += 1
+                await asyncio.sleep(latency)
+                choice = {
+                    "index": 0,
+                    "finish_reason": "stop",
+                    "message": {"role": "assistant", "content": answer(request)},
+                }
+                usage = {"prompt_tokens": len(str(request["messages"])) // 4, "completion_tokens": 1}
+                usage["total_tokens"] = sum(usage.values())
+                body = json.dumps({"id": "1", "model": "scripted", "choices": [choice], "usage": usage}).encode()
+                writer.write(
+                    b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%b"
+                    % (len(body), body)
+                )
+
+    async def forever() -> None:
+        await (await asyncio.start_server(talk, sock=listener, backlog=1024)).serve_forever()
+
+    asyncio.run(forever())
+
+
+@contextmanager
+def endpoint(latency: float = 0.0, answer: Callable[[dict[str, Any]], str] = agrees) -> Iterator[Any]:
+    """Points the environment at it, and yields its count of calls."""
+    forks = multiprocessing.get_context("fork")
+    with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
+        calls = forks.Value("i", 0)
+        (server := forks.Process(target=serve, args=(listener, latency, answer, calls), daemon=True)).start()
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
+        os.environ.update(OPENAI_API_BASE=address, OPENAI_BASE_URL=address, OPENAI_API_KEY="unused")
+        try:
+            yield calls
+        finally:
+            server.kill()
+
+
+def scripted_lab(folder: str | Path, settings: str = "", **splits: list[dict[str, Any]]) -> Lab:
+    """With the suite `tasks` and the capacity `agent`."""
+    lab = Lab.init(folder)
+    with (lab.path / "tec.yaml").open("a") as file:
+        file.write(f"mlflow: false\n{settings}\n")
+    for split, rows in splits.items():
+        with (lab.path / "rows.csv").open("w", newline="") as file:
+            writer = csv.DictWriter(file, list(rows[0]))
+            writer.writeheader()
+            writer.writerows(rows)
+        lab.suite_add("tasks", lab.path / "rows.csv", split=split)
+    (lab.path / "prompt.md").write_text("Answer.\n")
+    lab.new("agent", model=MODEL, prompt=lab.path / "prompt.md")
+    return lab
+
+
+def questions(numbers: range) -> list[dict[str, Any]]:
+    return [{"input": f"Question {number}", "expected": "yes"} for number in numbers]

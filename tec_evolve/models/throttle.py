@@ -1,0 +1,71 @@
+"""Keep the calls to one provider within its limits, whether stated in tec.yaml or learnt from its 429s."""
+
+import math
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tec_evolve.core.errors import Unfinished
+from tec_evolve.core.settings import RateLimit
+from tec_evolve.models.request import Transient
+
+LONGEST_WAIT = 120
+POLL_SECONDS = 0.1
+
+
+class Throttle:
+    """Calls are spaced evenly. A 429 halves the calls in flight, and each success lets a few more in."""
+
+    def __init__(self, limit: RateLimit, cancelled: threading.Event) -> None:
+        self._limit, self._cancelled = limit, cancelled
+        self._changed = threading.Condition()
+        self._in_flight, self._room = 0, math.inf
+        self._paused_until = self._requests_until = self._tokens_until = self._cut_at = 0.0
+
+    @contextmanager
+    def turn(self, tokens: int) -> Iterator[float]:
+        """Yields how long the call had to wait."""
+        asked = time.monotonic()
+        started = self._enter(tokens)
+        try:
+            yield started - asked
+            with self._changed:
+                self._room += 1 / math.sqrt(self._room)
+        except Transient as error:
+            self._back_off(error, started)
+            raise
+        finally:
+            with self._changed:
+                self._in_flight -= 1
+                self._changed.notify()
+
+    def correct(self, tokens: int) -> None:
+        """The call used this many more than was guessed."""
+        if self._limit.tokens_per_minute:
+            with self._changed:
+                self._tokens_until += 60 * tokens / self._limit.tokens_per_minute
+
+    def _enter(self, tokens: int) -> float:
+        with self._changed:
+            while True:
+                now = time.monotonic()
+                early = max(self._paused_until, self._requests_until, self._tokens_until) - now
+                if self._cancelled.is_set():
+                    raise Unfinished("The command was stopped.")
+                if early <= 0 and self._in_flight + 1 <= self._room:
+                    break
+                self._changed.wait(min(early, POLL_SECONDS) if early > 0 else POLL_SECONDS)
+            self._in_flight += 1
+            self._requests_until = now + 60 / (self._limit.requests_per_minute or math.inf)
+            self._tokens_until = now + 60 * tokens / (self._limit.tokens_per_minute or math.inf)
+            return now
+
+    def _back_off(self, error: Transient, started: float) -> None:
+        with self._changed:
+            now = time.monotonic()
+            if error.wait is not None:
+                self._paused_until = max(self._paused_until, now + min(error.wait, LONGEST_WAIT))
+            # Calls that were in flight together were refused for one reason, and count once.
+            if error.busy and started > self._cut_at:
+                self._room, self._cut_at = max(1.0, min(self._room, self._in_flight) / 2), now

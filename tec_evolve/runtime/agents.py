@@ -1,0 +1,43 @@
+"""Run an episode with whatever its capacity names: the built-in loop, or an outside agent."""
+
+import threading
+from typing import TYPE_CHECKING
+
+from tec_evolve.core.attempt import Output
+from tec_evolve.core.capacity import TOOLS, Capacity
+from tec_evolve.runtime.episode import Episode
+from tec_evolve.runtime.loop import run_loop
+
+if TYPE_CHECKING:
+    from tec_evolve.runtime.outside.recorder import Recorder
+
+
+def starts_processes(capacity: Capacity) -> bool:
+    design = capacity.design
+    return TOOLS in capacity.files or bool(design.mcp) or bool(design.agent and not design.agent.url)
+
+
+def most_calls(episode: Episode) -> int:
+    capacity = episode.capacity
+    may_go_on = starts_processes(capacity) or capacity.design.agent or capacity.skills or episode.view.files
+    return (episode.budget.calls or 1) if may_go_on else 1
+
+
+class Agents:
+    def __init__(self) -> None:
+        self._recorder: Recorder | None = None
+        self._lock = threading.Lock()
+
+    def close(self) -> None:
+        if self._recorder:
+            self._recorder.close()
+
+    def run(self, episode: Episode) -> Output:
+        if not (agent := episode.capacity.design.agent):
+            return run_loop(episode)
+        from tec_evolve.runtime.outside.agent import run_outside
+        from tec_evolve.runtime.outside.recorder import Recorder
+
+        with self._lock:
+            self._recorder = self._recorder or Recorder()
+        return run_outside(episode, agent, self._recorder)
