@@ -49,7 +49,7 @@ def main(wanted: int) -> None:
                 if done():
                     return killed
 
-        repeated = number = 1
+        repeated, number = 0, 1
         while kills.total() < wanted:
             number += 1
             version = f"agent@v{number}"
@@ -67,9 +67,8 @@ def main(wanted: int) -> None:
             repeated += extra
             until_done(has("live"), "approve", version)
             until_done(has("rolled back"), "rollback", "agent")
-    print(
-        f"{kills.total()} kills {dict(kills)}; {(repeated - 1) / kills['gate']:.1f} calls repeated per killed gate, of {CONCURRENCY} in flight"
-    )
+    print(f"{kills.total()} kills {dict(kills)}")
+    print(f"{repeated / kills['gate']:.1f} calls repeated per killed gate, of {CONCURRENCY} in flight")
     print("\n".join(faults) or "No event was lost, and verify and git fsck were clean after every kill.")
     sys.exit(bool(faults))
 

@@ -55,9 +55,7 @@ def history() -> None:
                 times["load()"][side].append(seconds(partial(tec_evolve.load, "agent", lab.path)))
                 times["approve"][side].append(seconds(partial(lab.approve, version)))
     for name, (short, long) in times.items():
-        print(
-            f"{name:8} {1000 * median(long):4.0f} ms with 10,000 events: {median(long) / median(short):.2f} times that with ten"
-        )
+        print(f"{name:8} {1000 * median(long):4.0f} ms, {median(long) / median(short):.2f} times that of ten events")
 
 
 def run() -> None:
@@ -69,9 +67,7 @@ def run() -> None:
             child = subprocess.Popen([Path(sys.executable).with_name("tec"), "--lab", folder, "run", "agent"])
             usage = os.wait4(child.pid, 0)[2]
             measured.append(time.monotonic() - started)
-            print(
-                f"{size:7,} tasks: {measured[-1]:.0f} s, {usage.ru_utime + usage.ru_stime:.0f} CPU s, {usage.ru_maxrss / 1000:.0f} MB"
-            )
+            print(f"{size:7,} tasks: {measured[-1]:.0f} s, {usage.ru_maxrss / 1000:.0f} MB")
     print(f"ratio {measured[1] / measured[0]:.1f}")
 
 

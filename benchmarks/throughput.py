@@ -83,7 +83,7 @@ if __name__ == "__main__":
         for runner in (tec, dspy_evaluate, litellm_loop):
             before, seconds = calls.value, runner()
             print(
-                f"{runner.__name__:36} {TASKS / seconds / CONNECTIONS:.0%} of the ceiling ({calls.value - before} calls)"
+                f"{runner.__name__:36} {TASKS / seconds / CONNECTIONS:.0%} of the ceiling, {calls.value - before} calls"
             )
     with endpoint(STEP_SECONDS):
         makespan("one chain of 30", chains(30))

@@ -77,8 +77,12 @@ def _evolve_status(result: Evolution) -> int:
 @click.argument("name")
 @click.option("--steps", type=click.IntRange(1), default=1, metavar="N", help="The most steps. Default: 1.")
 @click.option(
-    "--proposer", multiple=True, metavar="NAME", help="A built-in proposer, or module:object; repeat it for several."
+    "--proposer",
+    multiple=True,
+    metavar="NAME",
+    help="examples, reflect, skill, prune, gepa, command:PROGRAM or module:object.",
 )
+@click.option("--patience", type=click.IntRange(1), default=3, metavar="N", help="Stop after N vain steps. Default: 3.")
 @click.option("--proposer-model", metavar="MODEL", help="The model that writes proposals. Default: the agent's.")
 @click.option("--goal", type=click.Choice(GOALS[:2], case_sensitive=False), default="better", help="Default: better.")
 @click.option("--approve", is_flag=True, help="Approve what passes, by policy, and go on from it.")

@@ -89,6 +89,7 @@ class Settings(Record):
     deterministic: list[str] = Field(default_factory=list, description="Models that always repeat their answer")
     limits: Limits = Field(default_factory=Limits)
     allow_unsandboxed: bool = Field(False, description="Run model-written code even without bubblewrap")
+    proposer_mounts: list[str] = Field(default_factory=list, description="Folders that a command proposer may read")
     mlflow: bool = Field(True, description="Mirror runs and verdicts to MLflow")
 
     def endpoint(self, model: str) -> str | None:

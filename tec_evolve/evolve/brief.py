@@ -62,6 +62,8 @@ class Brief:
     select_score: Callable[[Capacity], float]
     calls_allowed: int
     lab: Path
+    mounts: list[str]
+    """What a sandboxed program may see besides its own folder."""
 
     @property
     def failures(self) -> list[Outcome]:

@@ -11,7 +11,7 @@ from tec_evolve.core.errors import BudgetSpent
 from tec_evolve.core.provenance import Rival
 from tec_evolve.core.record import Record
 from tec_evolve.core.verdict import Goal, Outcome, Verdict
-from tec_evolve.core.wording import points
+from tec_evolve.core.wording import count, points
 from tec_evolve.engine.runs import Subject
 from tec_evolve.evolve.allowance import calls_for_search, try_ahead
 from tec_evolve.evolve.race import chance_of_passing
@@ -22,7 +22,6 @@ from tec_evolve.registry.ledger import Registry
 from tec_evolve.registry.state import Version
 from tec_evolve.stats.summary import mean
 
-PLATEAU = 3
 WORTH_A_TRY = 0.25
 
 
@@ -54,7 +53,7 @@ class Evolver:
     goal: Goal
     approve: Callable[[Version], object] | None
 
-    def evolve(self, steps: int) -> Evolution:
+    def evolve(self, steps: int, patience: int) -> Evolution:
         result, meter = Evolution(capacity=self.name), self.search.bench.runner.gateway.meter
         try:
             for _ in range(steps):
@@ -65,8 +64,8 @@ class Evolver:
                     result.stopped = "The gate met too many errors."
                 elif not step.version and not any(rival.digest for rival in step.rivals):
                     result.stopped = "The proposers have nothing new to offer."
-                elif len(result.steps) >= PLATEAU and not any(done.approved for done in result.steps[-PLATEAU:]):
-                    result.stopped = f"It reached a plateau: {PLATEAU} steps in a row brought nothing."
+                elif len(result.steps) >= patience and not any(done.approved for done in result.steps[-patience:]):
+                    result.stopped = f"It reached a plateau: {count(patience, 'step')} in a row brought nothing."
                 else:
                     continue
                 break

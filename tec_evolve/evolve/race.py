@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, field
 from statistics import NormalDist
 
-from tec_evolve.core.capacity import Capacity
 from tec_evolve.core.provenance import Rival
 from tec_evolve.core.task import Task
 from tec_evolve.evolve.bench import Bench
@@ -52,24 +51,6 @@ def race(bench: Bench, entrants: list[Entrant], tasks: list[Task]) -> Entrant:
             loser.outcome = "lost the race"
         entrants = entrants[: 2**heat]
     return entrants[0]
-
-
-def combined(parent: Capacity, winner: Entrant, archive: list[Entrant]) -> Entrant | None:
-    """The winner plus the rival that best covers its failures, where the two changed different components."""
-    taken = set(winner.edit.capacity.changed_from(parent))
-
-    def covers(rival: Entrant) -> float:
-        return sum(max(0, score - winner.scores.get(task, 1)) for task, score in rival.scores.items())
-
-    partners = [
-        rival for rival in archive if covers(rival) and not taken & set(rival.edit.capacity.changed_from(parent))
-    ]
-    if not partners:
-        return None
-    partner = max(partners, key=covers)
-    both = winner.edit.capacity.taking(partner.edit.capacity.changed_from(parent), partner.edit.capacity)
-    edit = Edit(both, f"{winner.edit.summary}; {partner.edit.summary}", winner.edit.unsealed or partner.edit.unsealed)
-    return Entrant(f"{winner.proposer}+{partner.proposer}", edit)
 
 
 def chance_of_passing(differences: list[float], horizon: int, alpha: float, null: float = 0.0) -> float:

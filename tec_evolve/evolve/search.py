@@ -4,23 +4,26 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
-from tec_evolve.core.capacity import Capacity
+from tec_evolve.core.capacity import DESIGN, Capacity
 from tec_evolve.core.errors import BadInput, TecError
 from tec_evolve.core.provenance import Provenance, Rival
 from tec_evolve.core.task import OPEN_SPLITS
 from tec_evolve.engine.runs import Subject, run_tasks
+from tec_evolve.evolve.archive import Archive
 from tec_evolve.evolve.bench import Bench
-from tec_evolve.evolve.brief import Brief, NoEdit, Proposer
+from tec_evolve.evolve.brief import Brief, Edit, NoEdit, Proposer
 from tec_evolve.evolve.diagnosis import diagnose
-from tec_evolve.evolve.race import FIRST_HEAT, Entrant, combined, race
+from tec_evolve.evolve.race import FIRST_HEAT, Entrant, race
 from tec_evolve.gate import change
 from tec_evolve.gate.evidence import copied_training_text
+from tec_evolve.runtime.agents import starts_processes
 from tec_evolve.stats.summary import mean
 from tec_evolve.suites.suite import Suite
 
 MOST_TRAIN_TASKS = 60
 FIELD_SIZE = 4
 MOST_ASKED = 20
+PROSE = (".md", ".txt", ".jsonl")
 # Of a step's calls, one part finds the failures, one scores the live version, and about three run the race.
 PARTS = 5
 
@@ -40,6 +43,7 @@ class Search:
     proposers: dict[str, Proposer]
     model: str
     """The proposing model."""
+    archive: Archive = field(default_factory=Archive)
 
     def step(self, live: Subject, history: list[Rival], lost: list[Rival], calls: int) -> Found:
         bench, parent, share = self.bench, live.capacity, max(FIRST_HEAT, calls // PARTS)
@@ -57,6 +61,7 @@ class Search:
             select_score=lambda capacity: mean(bench.scores(capacity, select, "Scoring on select").values()),
             calls_allowed=2 * share,
             lab=bench.runner.worker.lab,
+            mounts=bench.runner.settings.proposer_mounts,
         )
         entrants, dropped = self._gather(brief, history)
         cited = run_tasks(bench.runner.quietly(), live, self.suites[0], train)
@@ -64,10 +69,11 @@ class Search:
         if not entrants:
             return Found(provenance)
         winner = race(bench, entrants, select)
-        if both := combined(parent, winner, entrants):
+        before = bench.scores(parent, select, f"Running {live.label} on select")
+        both = self.archive.partner(parent, before, winner, entrants)
+        if both and not self._fault(both.edit.capacity, parent):
             entrants.append(both)
             winner = race(bench, [winner, both], select)
-        before = bench.scores(parent, select, f"Running {live.label} on select")
         remaining = bench.outcomes(winner.edit.capacity, select, "")
         provenance = provenance.but(
             proposer=winner.proposer,
@@ -99,6 +105,12 @@ class Search:
             elif found.edit.capacity.digest not in seen:
                 seen.add(found.edit.capacity.digest)
                 entrants.append(found)
+        kept = {one.edit.capacity.digest: one for one in self.archive.take(brief.capacity)}
+        entrants += [
+            one
+            for digest, one in kept.items()
+            if digest not in seen and not self._fault(one.edit.capacity, brief.capacity)
+        ]
         return entrants, dropped
 
     def _fault(self, capacity: Capacity, parent: Capacity) -> str | None:
@@ -106,12 +118,23 @@ class Search:
         fault = change.fault(capacity, parent, self.suites) or change.oversize(
             capacity, self.bench.runner.settings.policy
         )
+        if not fault and _runs_other_code(capacity, parent) and not self.bench.runner.settings.allow_unsandboxed:
+            return "It changes code that would run outside the sandbox; see allow_unsandboxed in tec.yaml."
         return fault or next(iter(copied_training_text(capacity, parent, open_tasks)), None)
+
+
+def _runs_other_code(capacity: Capacity, parent: Capacity) -> bool:
+    """Tools and outside agents run with the user's rights, so a proposer may not change what they execute."""
+    changed = {path for path, data in capacity.files.items() if parent.files.get(path) != data} - {DESIGN}
+    code = any(not path.endswith(PROSE) for path in changed) and starts_processes(capacity)
+    return code or bool({"mcp", "agent"}.intersection(capacity.changed_from(parent)))
 
 
 def _edits(name: str, proposer: Proposer, brief: Brief) -> Iterator[Entrant | Rival]:
     try:
         for _, edit in zip(range(MOST_ASKED), proposer(brief), strict=False):
+            if not isinstance(edit, Edit) or not edit.summary:
+                raise TypeError("it must yield Edit(capacity, summary)")
             yield Entrant(name, edit)
     except NoEdit as nothing:
         yield Rival(proposer=name, summary="no proposal", outcome=str(nothing))

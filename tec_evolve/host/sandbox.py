@@ -50,3 +50,25 @@ def confine(command: Sequence[str], workspace: Path, lab: Path, memory_mb: int) 
     mounts += ["--bind", str(workspace), str(workspace), "--remount-ro", "/dev", "--remount-ro", "/"]
     isolation = ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
     return [shutil.which("bwrap") or "bwrap", *isolation, *mounts, "--chdir", str(workspace), *limited]
+
+
+def away_from_lab(command: Sequence[str], folder: Path, lab: Path, extra: Sequence[str]) -> list[str]:
+    """For a program of the user's that must not see held-out tasks. It keeps its network and its keys.
+
+    It sees only what is listed, because the user's repository and the imported files hold those tasks too.
+    """
+    project = next((parent for parent in reversed([lab, *lab.parents]) if (parent / ".git").exists()), lab)
+    program = Path(shutil.which(command[0]) or command[0]).resolve()
+    shown = [
+        *SYSTEM,
+        "/etc",
+        str(Path("/etc/resolv.conf").resolve()),
+        *(str(Path(path).expanduser().resolve()) for path in extra),
+    ]
+    mounts = ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--tmpfs", str(Path.home())]
+    mounts += [word for path in shown for word in ("--ro-bind-try", path, path)]
+    mounts += ["--tmpfs", str(project)]
+    needed = [path for path in (sys.base_prefix, sys.prefix, str(program)) if not lab.is_relative_to(path)]
+    mounts += [word for path in dict.fromkeys(needed) for word in ("--ro-bind-try", path, path)]
+    isolation = ["--unshare-all", "--share-net", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
+    return [shutil.which("bwrap") or "bwrap", *isolation, *mounts, "--bind", str(folder), str(folder), *command]

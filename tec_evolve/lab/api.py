@@ -178,6 +178,7 @@ class Lab:
         name: str,
         *,
         steps: int = 1,
+        patience: int = 3,
         proposer: Names = (),
         proposer_model: str | None = None,
         goal: Goal = "better",
@@ -185,7 +186,9 @@ class Lab:
         **terms: Any,
     ) -> Evolution:
         with self._open() as home:
-            return work.evolve(home, name, steps, _several(proposer), proposer_model, goal, approve, _terms(**terms))
+            return work.evolve(
+                home, name, steps, patience, _several(proposer), proposer_model, goal, approve, _terms(**terms)
+            )
 
     def gate(self, version: str, *, goal: Goal = "better", reason: str = "", **terms: Any) -> Verdict:
         with self._open() as home:

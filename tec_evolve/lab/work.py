@@ -98,6 +98,7 @@ def evolve(
     home: Home,
     name: str,
     steps: int,
+    patience: int,
     proposers: Sequence[str],
     model: str | None,
     goal: Goal,
@@ -114,7 +115,8 @@ def evolve(
             remedy,
         )
     # A model as small as the embedded one writes no useful prompt.
-    defaults = ["examples", *(["reflect"] if model or not is_embedded(live.design.model) else [])]
+    writers = ["reflect", *["skill"] * bool(live.skills)] if model or not is_embedded(live.design.model) else []
+    defaults = ["prune"] if goal == "cheaper" else ["examples", *writers]
     chosen = {name: proposer_named(name, home.root) for name in proposers or defaults}
     with home.running(name, terms) as runner:
         if terms.cost:
@@ -123,7 +125,7 @@ def evolve(
         search = Search(Bench(runner, suites[0]), suites, chosen, model or live.design.model)
         result = Evolver(
             home.registry, search, name, goal, partial(_approve_by_policy, home) if approve else None
-        ).evolve(steps)
+        ).evolve(steps, patience)
     for verdict in filter(None, (step.report for step in result.steps)):
         home.mirror.verdict(verdict)
     return result
