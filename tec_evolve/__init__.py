@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tec_evolve.api import Lab
     from tec_evolve.core.errors import TecError
-    from tec_evolve.lab.api import Lab
     from tec_evolve.lab.comparison import compare
     from tec_evolve.lab.deploy import load
 
 __all__ = ["Lab", "TecError", "compare", "load"]
-_MODULES = {"Lab": "lab.api", "TecError": "core.errors", "compare": "lab.comparison", "load": "lab.deploy"}
+_MODULES = {"Lab": "api", "TecError": "core.errors", "compare": "lab.comparison", "load": "lab.deploy"}
 
 
 def __getattr__(name: str) -> Any:

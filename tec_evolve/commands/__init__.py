@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from tec_evolve.commands import changing, demo, looking, measuring, setup, suites
+from tec_evolve.commands import changing, demo, looking, measuring, setup, sharing, suites
 from tec_evolve.commands.shared import INTERRUPTED, Sections
 from tec_evolve.core.errors import Unfinished
 
@@ -17,6 +17,7 @@ SECTIONS = {
     "Improve": [measuring.run, changing.propose, measuring.evolve, measuring.gate, changing.rebase],
     "Decide": [changing.approve, changing.reject, changing.rollback, changing.restore, setup.export],
     "Look": [looking.status, looking.log, looking.show, looking.diff, looking.why, looking.blame],
+    "Share": [sharing.ui, sharing.report, sharing.push, sharing.pull, sharing.mlflow],
     "Check": [looking.verify, measuring.audit, measuring.ablate, measuring.compare, setup.schema],
 }
 

@@ -40,10 +40,13 @@ def rebase(version: str, edit: bool) -> Any:
 @click.command()
 @version
 @reason()
+@click.option(
+    "--working-copy", is_flag=True, help="With NAME alone: the candidate whose digest is that of the files on disk."
+)
 @reports(versions.decision)
-def approve(version: str, reason: str) -> Any:
+def approve(version: str, reason: str, working_copy: bool) -> Any:
     """Make a version that passed the gate live."""
-    return lab().approve(version, reason)
+    return lab().approve(version, reason, working_copy=working_copy)
 
 
 @click.command()

@@ -8,10 +8,10 @@ from typing import Any
 import click
 
 import tec_evolve
+from tec_evolve.api import Lab
 from tec_evolve.commands.shared import observer, reports, stated_lab
 from tec_evolve.core.errors import Refused
 from tec_evolve.core.verdict import Verdict
-from tec_evolve.lab.api import Lab
 from tec_evolve.report import measurements, stories, suites, verdicts, versions
 from tec_evolve.report.screen import Screen
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
+from tec_evolve.api import Lab
 from tec_evolve.commands.shared import lab, reason, reports, stated_lab
 from tec_evolve.core.design import Design
 from tec_evolve.core.record import Record
 from tec_evolve.core.settings import Settings
-from tec_evolve.lab.api import Lab
 from tec_evolve.report import measurements, versions
 from tec_evolve.suites.suite import SuiteFile
 
@@ -29,7 +29,7 @@ def init(folder: Path | None) -> Any:
 @click.argument("name")
 @click.option("--suite", multiple=True, metavar="SUITE", help="Its suites. The gain is tested on the first.")
 @click.option("--model", metavar="MODEL", help="Any LiteLLM name. Default: the embedded model.")
-@click.option("--prompt", metavar="FILE", help="The system prompt.")
+@click.option("--prompt", metavar="FILE", help="The system prompt: a file, or prompts:/NAME@ALIAS in MLflow.")
 @click.option("--skill", multiple=True, metavar="DIR", help="A skill's folder, or a folder of skills.")
 @click.option("--tools", metavar="FILE", help="Python whose public functions are the tools.")
 @click.option("--agent", metavar="COMMAND", help="Your own agent, run from the lab's folder.")

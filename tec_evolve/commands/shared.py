@@ -11,9 +11,9 @@ from typing import Any
 import click
 from pydantic_core import to_jsonable_python
 
+from tec_evolve.api import Lab
 from tec_evolve.core.errors import BadInput, TecError, Unfinished
 from tec_evolve.host.secrets import redact
-from tec_evolve.lab.api import Lab
 from tec_evolve.report.progress import ProgressBar
 from tec_evolve.report.screen import Screen
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
+from tec_evolve.api import Lab
 from tec_evolve.commands.shared import lab, options, reason, reports
 from tec_evolve.core.task import SPLITS
-from tec_evolve.lab.api import Lab
 from tec_evolve.report import suites as render
 
 reading = options(

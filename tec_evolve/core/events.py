@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from tec_evolve.core.provenance import Provenance
+from tec_evolve.core.provenance import Flip, Provenance
 from tec_evolve.core.record import FORMAT, Record
 from tec_evolve.core.task import Split
 from tec_evolve.core.verdict import Case, PartEffect, Plan, Samples, Verdict
@@ -19,11 +19,16 @@ class Stamp(Record):
     at: datetime = Field(default_factory=lambda: datetime.now(UTC))
     by: str = ""
     reason: str = ""
+    merged: bool = Field(False, description="Made apart from the events before it, and joined to them by a pull")
 
 
 class LabCreated(Stamp):
     kind: Literal["lab created"] = "lab created"
     lab: str
+
+
+class Merged(Stamp):
+    kind: Literal["merged"] = "merged"
 
 
 class SuiteChanged(Stamp):
@@ -77,6 +82,7 @@ class Gated(VersionEvent):
     verdict: Verdict
     case: Case | None = None
     samples: Samples = Field(default_factory=dict)
+    flips: list[Flip] = Field(default_factory=list)
 
 
 class Ablated(VersionEvent):
@@ -92,6 +98,12 @@ class Approved(VersionEvent):
 
 class Rejected(VersionEvent):
     kind: Literal["rejected"] = "rejected"
+
+
+class Withdrawn(VersionEvent):
+    """A decision that conflicted with the team's, and gave way in a pull."""
+
+    kind: Literal["withdrawn"] = "withdrawn"
 
 
 class RolledBack(VersionEvent):
@@ -112,6 +124,8 @@ Event = Annotated[
     | Gated
     | Ablated
     | Approved
+    | Merged
+    | Withdrawn
     | Rejected
     | RolledBack,
     Field(discriminator="kind"),

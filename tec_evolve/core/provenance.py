@@ -17,6 +17,17 @@ class Example(Record):
     feedback: str = ""
 
 
+class Flip(Record):
+    """An open task that a candidate fixed or broke, with its parent's reply and its own."""
+
+    task: str
+    fixed: bool
+    input: str
+    expected: str
+    before: str
+    after: str
+
+
 class SkillUse(Record):
     loaded: float = Field(description="The share of attempts that loaded it")
     score_with: float | None

@@ -18,6 +18,10 @@ def _address_without_key(url: str) -> str:
     return url
 
 
+def _remote_without_key(remote: str) -> str:
+    return _address_without_key(remote) if remote.startswith(("http:", "https:")) else remote
+
+
 def provider_of(model: str) -> str:
     return model.split("/")[0] if "/" in model else "openai"
 
@@ -34,6 +38,7 @@ class Policy(Record):
     min_gain: float = Field(0.01, ge=0, le=1, description="The smallest useful gain")
     margin: float = Field(0.05, gt=0, lt=1, description="The loss that the goal `cheaper` may accept")
     allow_required: bool = Field(True, description="Whether the goal `required` may be used")
+    separate_approver: bool = Field(False, description="Whether someone other than the proposer must approve")
     pass_score: float = Field(0.8, gt=0, le=1, description="A graded score from here up counts as a passed task")
     max_errors: float = Field(0.03, ge=0, le=0.1, description="The share of either arm's attempts that may be errors")
     max_cost_ratio: float = Field(
@@ -83,6 +88,9 @@ class Limits(Record):
 class Settings(Record):
     format: int = FORMAT
     id: str = Field(description="Ties this folder to its history")
+    remote: Annotated[str, AfterValidator(_remote_without_key)] | None = Field(
+        None, description="A git remote, or its address"
+    )
     policy: Policy = Field(default_factory=Policy)
     endpoints: dict[str, Address] = Field(default_factory=dict, description="By model name or by provider")
     prices: dict[str, Price] = Field(default_factory=dict, description="By model name")

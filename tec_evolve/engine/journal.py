@@ -3,12 +3,13 @@
 import sqlite3
 import threading
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
 
-from tec_evolve.core.attempt import Output, Score, Spend, total
+from tec_evolve.core.attempt import Attempt, Output, Score, Spend, total
 from tec_evolve.core.errors import Unfinished
 from tec_evolve.core.parsing import check_format
 from tec_evolve.core.provenance import Run
@@ -25,6 +26,7 @@ CREATE INDEX IF NOT EXISTS outputs_by_task ON outputs (task);
 CREATE TABLE IF NOT EXISTS steps (key TEXT PRIMARY KEY, body TEXT);
 CREATE TABLE IF NOT EXISTS scores (key TEXT PRIMARY KEY, body TEXT);
 CREATE TABLE IF NOT EXISTS runs (id TEXT PRIMARY KEY, capacity TEXT, body TEXT);
+CREATE TABLE IF NOT EXISTS traces (run TEXT, task TEXT, body TEXT, PRIMARY KEY (run, task));
 CREATE TABLE IF NOT EXISTS charges (account TEXT, command TEXT, body TEXT, PRIMARY KEY (account, command));
 COMMIT;
 """
@@ -88,7 +90,13 @@ class Journal:
         rows = self._query("SELECT body FROM runs WHERE capacity = ? ORDER BY rowid DESC LIMIT ?", capacity, most)
         return [Run.model_validate_json(body) for (body,) in rows]
 
-    def keep_run(self, run: Run) -> None:
+    def attempt_in(self, run_id: str, task: str) -> Attempt | None:
+        rows = self._query("SELECT body FROM traces WHERE run = ? AND task = ?", run_id, task)
+        return Attempt.model_validate_json(rows[0][0]) if rows else None
+
+    def keep_run(self, run: Run, traces: Iterable[Attempt]) -> None:
+        for attempt in traces:
+            self._query("REPLACE INTO traces VALUES (?, ?, ?)", run.run, attempt.task, self._body(attempt))
         self._query("REPLACE INTO runs VALUES (?, ?, ?)", run.run, run.capacity, self._body(run))
 
     def charge(self, account: str, spend: Spend) -> None:

@@ -18,6 +18,7 @@ from tec_evolve.stats.summary import mean, reliability
 from tec_evolve.suites.suite import Suite
 
 EXAMPLES_KEPT = 20
+TRACES_KEPT = 200
 EXAMPLE_CHARS = 2000
 # After this many errors in a row the provider is down, and the other tasks would only wait in vain.
 ERRORS_IN_A_ROW = 24
@@ -46,7 +47,7 @@ def run_tasks(
             if in_a_row == ERRORS_IN_A_ROW:
                 break
     run = tally.run(subject, suite.name if suite else "", split)
-    runner.journal.keep_run(run)
+    runner.journal.keep_run(run, tally.traces)
     return run
 
 
@@ -90,7 +91,7 @@ def note_models(models: dict[str, list[str]], attempt: Attempt) -> None:
 
 
 class Tally:
-    """Keeps numbers, not attempts, so that a long run stays small."""
+    """Keeps numbers, and only the first attempts, so that a long run stays small."""
 
     def __init__(self, pass_score: float) -> None:
         self._pass_score = pass_score
@@ -98,11 +99,14 @@ class Tally:
         self._by_skills: dict[frozenset[str], list[float]] = defaultdict(list)
         self._examples: dict[str, Example] = {}
         self._errors: list[str] = []
+        self.traces: list[Attempt] = []
         self._models: dict[str, list[str]] = {}
         self._spend, self._attempts, self._waits = Spend(), 0, Waits()
 
     def add(self, task: Task, attempt: Attempt) -> None:
         self._attempts += 1
+        if len(self.traces) < TRACES_KEPT and not attempt.repeat:
+            self.traces.append(attempt)
         self._waits.dependencies += attempt.waits.dependencies
         self._waits.admission += attempt.waits.admission
         scores = self._scores.setdefault(task.id, [])

@@ -52,6 +52,7 @@ class Evolver:
     name: str
     goal: Goal
     approve: Callable[[Version], object] | None
+    announce: Callable[[], None]
 
     def evolve(self, steps: int, patience: int) -> Evolution:
         result, meter = Evolution(capacity=self.name), self.search.bench.runner.gateway.meter
@@ -107,7 +108,9 @@ class Evolver:
     def _gate(self, version: Version) -> Step:
         runner = self.search.bench.runner
         verdict = Gatekeeper(
-            Trial(self.registry, version, self.search.suites, runner.settings.policy, self.goal), runner
+            Trial(self.registry, version, self.search.suites, runner.settings.policy, self.goal),
+            runner,
+            announce=self.announce,
         ).gate()
         approved = verdict.verdict == "pass" and self.approve is not None
         if approved and self.approve:

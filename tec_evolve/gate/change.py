@@ -27,6 +27,8 @@ def fault(candidate: Capacity, parent: Capacity, suites: list[Suite]) -> str | N
         candidate.check()
     except BadInput as error:
         return str(error)
+    if candidate.design.files:
+        return "It sets `files`, which belongs to a checkout and never to a version."
     if not candidate.changed_from(parent):
         return "It is the same as its parent."
     if dropped := sorted(parent.placeholders - candidate.placeholders):

@@ -1,5 +1,7 @@
 """Run the seven checks on a candidate, free ones first, and put the verdict on record."""
 
+from collections.abc import Callable
+
 from tec_evolve.core import events as ev
 from tec_evolve.core.errors import BadInput, Damaged, Refused
 from tec_evolve.core.verdict import CHECKS, Case, Check, Plan, Samples, Verdict, outcome_of
@@ -8,6 +10,7 @@ from tec_evolve.engine.runner import Runner
 from tec_evolve.engine.worker import Job
 from tec_evolve.gate import change, evidence, planning, rollback, uptake
 from tec_evolve.gate.arms import Arms
+from tec_evolve.gate.flips import flips
 from tec_evolve.gate.forecast import low_power, too_few_tasks
 from tec_evolve.gate.judging import gain_in, judge
 from tec_evolve.gate.scoreboard import ANCHOR, PARENT, Scoreboard
@@ -39,7 +42,11 @@ def all_pass(checks: dict[str, Check]) -> bool:
 
 
 class Gatekeeper:
-    def __init__(self, trial: Trial, runner: Runner, reason: str = "") -> None:
+    def __init__(
+        self, trial: Trial, runner: Runner, reason: str = "", announce: Callable[[], None] = lambda: None
+    ) -> None:
+        """`announce` is called once a try is on record, before its first held-out call."""
+        self._announce = announce
         self._trial, self._runner, self._reason, self._registry = trial, runner, reason, trial.registry
         self._checks: dict[str, Check] = {}
         self._earlier: planning.EarlierTry | None = None
@@ -57,9 +64,18 @@ class Gatekeeper:
                 self._paid_checks()
         verdict = self._verdict().but(spend=self._runner.journal.settle(account))
         case, samples = (self._board.case, self._board.samples) if self._board else (None, {})
+        shown = flips(trial, self._runner, case, samples) if case else []
         name, commit = trial.version.capacity, trial.version.id
         self._registry.record(
-            ev.Gated(capacity=name, version=commit, reason=self._reason, verdict=verdict, case=case, samples=samples)
+            ev.Gated(
+                capacity=name,
+                version=commit,
+                reason=self._reason,
+                verdict=verdict,
+                case=case,
+                samples=samples,
+                flips=shown,
+            )
         )
         return verdict
 
@@ -109,6 +125,7 @@ class Gatekeeper:
             self._registry.record(
                 ev.TryBegun(capacity=version.capacity, version=version.id, plan=plan, reason=self._reason)
             )
+        self._announce()
         return plan
 
     def _scoreboard(self, plan: Plan, arms: Arms, gated: ev.Gated | None) -> Scoreboard:

@@ -1,1 +1,1 @@
-"""What each command does. `api.Lab` is its public face."""
+"""What each command does. `tec_evolve.Lab` is its public face."""

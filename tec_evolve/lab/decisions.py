@@ -6,6 +6,7 @@ from tec_evolve.core import events as ev
 from tec_evolve.core.capacity import Capacity
 from tec_evolve.core.errors import BadInput, Refused, TecError
 from tec_evolve.core.record import Record
+from tec_evolve.core.wording import count
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.trail import claim_of
 from tec_evolve.registry.state import Version
@@ -84,6 +85,15 @@ def restore(home: Home, reference: str) -> Decision:
     )
 
 
+def matching_working_copy(home: Home, name: str) -> str:
+    """The open candidate whose files are exactly those on disk; one that passed, if there are several."""
+    digest, registry = home.working_copy(name).read_whole().digest, home.registry
+    pending = [registry.state.version(name, commit) for commit in reversed(registry.capacity(name).pending)]
+    if not (same := [version for version in pending if version.digest == digest]):
+        raise Refused(f"No open candidate of {name} has the files that are on disk.", "Propose and gate them first.")
+    return str(max(same, key=lambda version: version.status == "passed"))
+
+
 def candidate(home: Home, reference: str) -> Version:
     if "@" not in reference:
         pending = [home.registry.state.version(reference, id_) for id_ in home.registry.capacity(reference).pending]
@@ -108,7 +118,10 @@ def _refresh(home: Home, name: str, target: Capacity, before: Capacity | None) -
 
 
 def _decision(home: Home, version: Version, action: str, notes: list[str]) -> Decision:
-    live = home.registry.live(version.capacity)
+    live, waiting = home.registry.live(version.capacity), home.unpushed
+    notes = notes + [f"{count(waiting, 'event')} not pushed: your team does not know until you run `tec push`."] * bool(
+        waiting
+    )
     return Decision(
         capacity=version.capacity,
         version=version.label,

@@ -2,13 +2,14 @@
 
 from datetime import datetime
 from itertools import pairwise
+from typing import Any
 
 from pydantic import Field
 
 from tec_evolve.core import events as ev
 from tec_evolve.core.capacity import Capacity
 from tec_evolve.core.errors import BadInput, TecError
-from tec_evolve.core.provenance import Cluster, Provenance
+from tec_evolve.core.provenance import Cluster, Flip, Provenance
 from tec_evolve.core.record import Record
 from tec_evolve.core.verdict import Gain, Goal, PartEffect, Verdict
 from tec_evolve.lab.diffs import FileDiff, diff_of
@@ -29,7 +30,10 @@ class Entry(Record):
     status: str
     goal: Goal | None
     claim: str
+    was_live: bool
     gain: Gain | None
+    score: float | None = Field(description="On the held-out tasks of its latest verdict")
+    parent_score: float | None
     at: datetime
     by: str
     reason: str
@@ -54,6 +58,7 @@ class Status(Record):
     capacities: list[CapacityStatus]
     suites: list[str]
     clean: bool
+    unpushed: int
 
 
 class Log(Record):
@@ -95,6 +100,8 @@ class Story(Entry):
     rebased_from: str | None
     diff: list[FileDiff]
     acts: list[Act] = Field(description="All that happened to it after it was proposed")
+    verdict: Verdict | None
+    flips: list[Flip]
     ablation: list[PartEffect]
 
 
@@ -102,6 +109,7 @@ def entry(home: Home, version: Version) -> Entry:
     registry = home.registry
     origin, gated, parent = registry.origin(version), registry.gated(version), registry.parent(version)
     capacity = registry.capacity(version.capacity)
+    scores: dict[str, Any] = gated.verdict.checks["heldout"].figures if gated else {}
     is_open = version.id in capacity.pending
     return Entry(
         capacity=version.capacity,
@@ -113,6 +121,9 @@ def entry(home: Home, version: Version) -> Entry:
         goal=version.goal,
         claim=claim_of(version),
         gain=gated.verdict.gain if gated else None,
+        was_live=version.was_live,
+        score=scores.get("candidate"),
+        parent_score=scores.get("parent"),
         at=origin.at,
         by=origin.by,
         reason=origin.reason,
@@ -128,7 +139,13 @@ def status(home: Home, name: str | None) -> Status:
     names = [name] if name else home.registry.state.lab.capacities
     capacities = [_capacity_status(home, name) for name in names]
     clean = not any(capacity.edited for capacity in capacities)
-    return Status(lab=str(home.root), capacities=capacities, suites=home.registry.state.lab.suites, clean=clean)
+    return Status(
+        lab=str(home.root),
+        capacities=capacities,
+        suites=home.registry.state.lab.suites,
+        clean=clean,
+        unpushed=home.unpushed,
+    )
 
 
 def _capacity_status(home: Home, name: str) -> CapacityStatus:
@@ -226,7 +243,8 @@ def _from_parent(home: Home, version: Version) -> list[FileDiff]:
     return diff_of(home.registry.load(parent) if parent else Capacity({}), capacity)
 
 
-def story(home: Home, version: Version) -> Story:
+def story(home: Home, version: Version, as_of: int | None = None) -> Story:
+    """With `as_of`, its verdict is that event's and not the latest."""
     registry = home.registry
     events, provenance = registry.events(version)[1:], registry.origin(version).provenance
     # A try is told by its verdict; one without a verdict was left unfinished, and that is worth knowing.
@@ -252,6 +270,7 @@ def story(home: Home, version: Version) -> Story:
                 else f"superseded by {following.version}"
             )
             acts.append(Act(action=action, at=following.since, by=following.by, reason=following.reason))
+    gates = [event for event in events if isinstance(event, ev.Gated) and as_of in (None, event.number)]
     return Story(
         **dict(entry(home, version)),
         provenance=provenance,
@@ -260,5 +279,7 @@ def story(home: Home, version: Version) -> Story:
         else None,
         diff=_from_parent(home, version),
         acts=sorted(acts, key=lambda act: act.at),
+        verdict=gates[-1].verdict if gates else None,
+        flips=next((event.flips for event in reversed(gates) if event.flips), []),
         ablation=next((event.parts for event in reversed(events) if isinstance(event, ev.Ablated)), []),
     )

@@ -16,6 +16,7 @@ from tec_evolve.core.settings import Settings, Terms
 from tec_evolve.core.wording import listing
 from tec_evolve.host.files import read_yaml, write_file
 from tec_evolve.registry.ledger import Registry
+from tec_evolve.registry.remote import unpushed
 from tec_evolve.registry.state import SuiteState
 from tec_evolve.registry.working_copy import WorkingCopy
 from tec_evolve.suites.shelf import Shelf
@@ -24,7 +25,6 @@ from tec_evolve.suites.suite import Suite
 if TYPE_CHECKING:
     from tec_evolve.engine.journal import Journal
     from tec_evolve.engine.runner import Runner
-    from tec_evolve.mirror import Mirror
 
 SETTINGS, HISTORY = "tec.yaml", Path("registry/.history/.git")
 IGNORED = ("registry/.history/", "registry/*/.kept/", ".tec/")
@@ -33,6 +33,7 @@ format: {format}
 id: lab-{id}
 
 # Everything else has a default; `tec schema tec` lists it all. Keys come from the environment, never from here.
+# remote: origin           # where `tec push` and `tec pull` share the history
 # policy:
 #   max_cost_per_task: 0.05
 # endpoints:
@@ -102,7 +103,7 @@ class Home:
         if not path or not path.exists():
             raise Refused(
                 f"This copy of the lab has no history: {HISTORY} is missing.",
-                "Fetch it with `tec pull`, or copy that folder from a checkout that has it.",
+                "Fetch it with `tec pull`, once someone who has it has run `tec push`.",
             )
         registry = self._open.enter_context(closing(Registry(path, self.root)))
         if not self.registry_only and registry.state.lab.id != self.settings.id:
@@ -117,11 +118,10 @@ class Home:
 
         return self._open.enter_context(closing(Journal(self.root / ".tec" / "journal.db")))
 
-    @cached_property
-    def mirror(self) -> "Mirror":
-        from tec_evolve.mirror import Mirror
-
-        return Mirror(self.root, self.settings.mlflow, self.observer)
+    @property
+    def unpushed(self) -> int:
+        """Events that the lab's remote, if it has one, is not known to have."""
+        return unpushed(self.registry.store, self.registry.head or "") if self.settings.remote else 0
 
     @property
     def policy_digest(self) -> str:

@@ -44,7 +44,7 @@ class NewVersion(Record):
 @dataclass(frozen=True)
 class Ingredients:
     model: str | None = None
-    prompt: Path | None = None
+    prompt: Path | bytes | None = None
     skills: Sequence[Path] = ()
     tools: Path | None = None
     agent: str | None = None
@@ -101,6 +101,8 @@ def new(home: Home, name: str, suites: Sequence[str], given: Ingredients, reason
 def _places(lab: Path, given: Ingredients) -> Places:
     if len(given.skills) > 1 or any((folder / "SKILL.md").exists() for folder in given.skills):
         raise BadInput("--in-place needs the one folder that holds all the skills.", "Such as --skill .claude/skills.")
+    if isinstance(given.prompt, bytes):
+        raise BadInput("--in-place needs a prompt that is a file.")
     prompt, skills = (
         path and Path(os.path.relpath(path.absolute(), lab)).as_posix()
         for path in (given.prompt, *given.skills, None)[:2]
@@ -110,7 +112,11 @@ def _places(lab: Path, given: Ingredients) -> Places:
 
 def _first_version(found: Capacity, given: Ingredients) -> Capacity:
     files = dict(found.files)
-    files |= {name: read_file(path) for name, path in ((PROMPT, given.prompt), (TOOLS, given.tools)) if path}
+    files |= {
+        name: path if isinstance(path, bytes) else read_file(path)
+        for name, path in ((PROMPT, given.prompt), (TOOLS, given.tools))
+        if path
+    }
     for folder in given.skills:
         inside = read_folder(folder)
         if not any(path == "SKILL.md" or path.endswith("/SKILL.md") for path in inside):

@@ -1,16 +1,20 @@
 """Recheck the whole history, and recompute every verdict from its stored scores."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from pydantic import Field
 
 from tec_evolve.core import events as ev
-from tec_evolve.core.errors import Damaged, TecError
+from tec_evolve.core.capacity import DESIGN
+from tec_evolve.core.errors import BadInput, Damaged, TecError
+from tec_evolve.core.parsing import parse_mapping
 from tec_evolve.core.record import Record, digest
 from tec_evolve.core.verdict import Case
 from tec_evolve.gate.judging import MEASURED, gain_in, judge
 from tec_evolve.gate.scoreboard import Scoreboard
 from tec_evolve.lab.home import Home
+from tec_evolve.registry.ledger import Registry
 from tec_evolve.registry.replay import replay
 from tec_evolve.registry.state import State, Version
 from tec_evolve.stats.betting import alpha_of_try
@@ -28,9 +32,21 @@ class Verification(Record):
 
 
 def verify(home: Home) -> Verification:
+    try:
+        result = verify_ledger(home.registry)
+        result.problems += _suite_problems(home, result.notes)
+    except Damaged as error:
+        result = Verification(problems=[error.cause])
+    for name in () if result.problems or home.registry_only else home.registry.state.lab.capacities:
+        result.notes += [
+            f"The tag {name}/{one.label} was rebuilt from the ledger." for one in home.registry.retag(name)
+        ]
+    return result.but(ok=not result.problems)
+
+
+def verify_ledger(registry: Registry) -> Verification:
     result = Verification()
     try:
-        registry = home.registry
         for event, state in replay(registry):
             result.events += 1
             if isinstance(event, ev.Gated):
@@ -38,11 +54,10 @@ def verify(home: Home) -> Verification:
                 result.problems += _verdict_problems(event, state)
         for version in (version for name in registry.state.lab.capacities for version in registry.versions(name)):
             result.versions += 1
-            result.problems += _version_problems(home, version, result.notes)
-        result.problems += _suite_problems(home, result.notes)
-    except Damaged as error:
+            result.problems += _version_problems(registry, version)
+    except TecError as error:
         result.problems.append(error.cause)
-    return result.but(ok=not result.problems)
+    return result
 
 
 def _verdict_problems(event: ev.Gated, state: State) -> Iterator[str]:
@@ -84,19 +99,18 @@ def _is_the_try_begun(case: Case, state: State) -> bool:
     return same_terms and used in (kept, as_begun) and plan.alpha == alpha_of_try(plan.number)
 
 
-def _version_problems(home: Home, version: Version, notes: list[str]) -> Iterator[str]:
-    registry = home.registry
+def _version_problems(registry: Registry, version: Version) -> Iterator[str]:
     try:
-        registry.load(version)
+        capacity = registry.load(version)
         if registry.store.commit_header(version.id)[1] != [version.parent] * bool(version.parent):
             yield f"The commit of {version} has another parent than the ledger says."
     except TecError as error:
         yield f"{version}: {error.cause}"
         return
-    if not home.registry_only and registry.store.resolve(f"refs/tags/{version.capacity}/{version.label}") != version.id:
-        with registry.locked():
-            registry.tag(version)
-        notes.append(f"The tag {version.capacity}/{version.label} was rebuilt from the ledger.")
+    # `files` says where this checkout writes, which is never another person's to set.
+    with suppress(BadInput):
+        if parse_mapping(capacity.text(DESIGN), DESIGN).get("files"):
+            yield f"{version} names places on disk, which no version may."
 
 
 def _suite_problems(home: Home, notes: list[str]) -> Iterator[str]:

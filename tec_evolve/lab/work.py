@@ -23,6 +23,7 @@ from tec_evolve.gate.trial import Trial
 from tec_evolve.host.files import read_yaml
 from tec_evolve.lab import decisions
 from tec_evolve.lab.home import Home
+from tec_evolve.lab.sharing import announce_try
 from tec_evolve.models.gateway import is_embedded
 from tec_evolve.registry import rules
 from tec_evolve.registry.state import Version
@@ -56,9 +57,7 @@ def run(
             "Try one task with --input TEXT; cite it, or give --feedback, to propose.",
         )
     with home.running(subject.name, terms) as runner:
-        result = run_tasks(runner, subject, suite, tasks, repeats)
-    home.mirror.run(result)
-    return result
+        return run_tasks(runner, subject, suite, tasks, repeats)
 
 
 def run_input(
@@ -67,9 +66,7 @@ def run_input(
     subject = _subject(home, reference, working_copy)
     task = Task(id="input", input=text, inputs=dict(inputs), input_name=home.registry.capacity(subject.name).input_name)
     with home.running(subject.name, terms) as runner:
-        result = run_tasks(runner, subject, None, [task], draw=uuid.uuid4().hex)
-    home.mirror.run(result)
-    return result
+        return run_tasks(runner, subject, None, [task], draw=uuid.uuid4().hex)
 
 
 def _trial(home: Home, reference: str, goal: Goal) -> Trial:
@@ -83,9 +80,7 @@ def _trial(home: Home, reference: str, goal: Goal) -> Trial:
 def gate(home: Home, reference: str, goal: Goal, reason: str, terms: Terms) -> Verdict:
     trial = _trial(home, reference, goal)
     with home.running(trial.version.capacity, terms) as runner:
-        verdict = Gatekeeper(trial, runner, reason).gate()
-    home.mirror.verdict(verdict)
-    return verdict
+        return Gatekeeper(trial, runner, reason, partial(announce_try, home)).gate()
 
 
 def plan_gate(home: Home, reference: str, goal: Goal) -> Forecast:
@@ -107,6 +102,8 @@ def evolve(
 ) -> Evolution:
     if goal not in ("better", "cheaper"):
         raise Refused("evolve has the goals `better` and `cheaper`. A required change needs a person.")
+    if approve and home.settings.policy.separate_approver:
+        raise Refused("policy.separate_approver wants a person to approve.", "Leave out --approve.")
     live, suites = home.registry.load(home.registry.live(name)), home.suites_of(name)
     if not (suites[0].split("train") and suites[0].split("select")):
         remedy = f"Add some with `tec suite add {suites[0].name} FILE --split train`, and likewise select."
@@ -123,12 +120,14 @@ def evolve(
             for priced in {live.design.model, model or live.design.model}:
                 runner.gateway.require_price(priced, "There is a cap on cost")
         search = Search(Bench(runner, suites[0]), suites, chosen, model or live.design.model)
-        result = Evolver(
-            home.registry, search, name, goal, partial(_approve_by_policy, home) if approve else None
+        return Evolver(
+            home.registry,
+            search,
+            name,
+            goal,
+            partial(_approve_by_policy, home) if approve else None,
+            partial(announce_try, home),
         ).evolve(steps, patience)
-    for verdict in filter(None, (step.report for step in result.steps)):
-        home.mirror.verdict(verdict)
-    return result
 
 
 def _approve_by_policy(home: Home, version: Version) -> None:

@@ -33,10 +33,11 @@ def event_id_of(data: bytes) -> str:
 class Registry:
     """Reads one consistent snapshot, until `locked` or `record` moves it to the newest."""
 
-    def __init__(self, path: Path, lab: Path) -> None:
+    def __init__(self, path: Path, lab: Path, ref: str = LEDGER) -> None:
+        """Any other `ref` is scratch space, for a caller that holds the ledger's lock."""
         self.store = Store(path)
-        self._lab = lab
-        self._lock = FileLock(path / "tec.lock", timeout=LOCK_SECONDS)
+        self._lab, self._ref = lab, ref
+        self._lock = FileLock(path / ("tec.lock" if ref == LEDGER else "tec-scratch.lock"), timeout=LOCK_SECONDS)
         self.refresh()
 
     @classmethod
@@ -50,7 +51,7 @@ class Registry:
         self.store.close()
 
     def refresh(self) -> None:
-        self.head = self.store.resolve(LEDGER)
+        self.head = self.store.resolve(self._ref)
         self._tree = self.store.commit_header(self.head)[0] if self.head else None
         self.state = State(self._read)
 
@@ -75,10 +76,10 @@ class Registry:
         finally:
             self._lock.release()
 
-    def record(self, event: ev.Event) -> str:
+    def record(self, event: ev.Event, also_after: str | None = None) -> str:
         """One compare-and-swap of the ledger is the whole transaction."""
         with self.locked():
-            event = event.but(number=self.state.lab.events + 1, by=str(self.identity))
+            event = self._stamped(event)
             data = redact(event.model_dump_json()).encode() + b"\n"
             event_id, after = event_id_of(data), State(self._read)
             rules.apply(after, event, event_id)
@@ -86,18 +87,29 @@ class Registry:
             tree = self.store.write_tree(files | {event_path(event_id): data}, self._tree)
             # As a second parent, a version travels with the ledger to every clone.
             added = [event.version] if isinstance(event, ev.Baseline | ev.Proposed) else []
-            parents = [*filter(None, [self.head]), *added]
+            parents = [*filter(None, [self.head, also_after]), *added]
             commit = self.store.write_commit(tree, parents, _message(event, after), self.identity)
-            self.store.move(LEDGER, commit, self.head or "")
+            self.store.move(self._ref, commit, self.head or "")
             self.refresh()
-            if isinstance(event, ev.Baseline | ev.Proposed):
+            if isinstance(event, ev.Baseline | ev.Proposed) and self._ref == LEDGER:
                 with suppress(Unfinished):  # The event stands, and `verify` rebuilds tags.
                     self.tag(self.state.version(event.capacity, event.version))
         return event_id
 
     def rehearse(self, event: ev.Event) -> None:
         """Raise as `record` would, and write nothing."""
-        rules.apply(State(self._read), event, "")
+        rules.apply(State(self._read), self._stamped(event), "")
+
+    def _stamped(self, event: ev.Event) -> ev.Event:
+        return event.but(number=self.state.lab.events + 1, by=event.by if event.merged else str(self.identity))
+
+    def retag(self, name: str) -> list[Version]:
+        """Mend the tags that do not follow the ledger, and return their versions."""
+        wrong = [one for one in self.versions(name) if self.store.resolve(f"refs/tags/{name}/{one.label}") != one.id]
+        for version in wrong:
+            with self.locked():
+                self.tag(version)
+        return wrong
 
     def tag(self, version: Version) -> None:
         self.store.move(f"refs/tags/{version.capacity}/{version.label}", version.id)

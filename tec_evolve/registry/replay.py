@@ -39,9 +39,15 @@ def replay(registry: Registry) -> Iterator[tuple[Event, State]]:
         yield event, state
 
 
-def _commits(registry: Registry) -> Iterator[tuple[str, dict[str, str]]]:
+def events_since(registry: Registry, other_head: str) -> list[Event]:
+    """Those that the other ledger lacks, oldest first."""
+    paths = (path for _, changes in _commits(registry, f"^{other_head}") for path in changes)
+    return [registry.state.event(PurePosixPath(path).stem) for path in paths if path.startswith("events/")]
+
+
+def _commits(registry: Registry, *limits: str) -> Iterator[tuple[str, dict[str, str]]]:
     """Oldest first, each with the paths that it changed and their new blobs."""
     options = ["--first-parent", "--reverse", "--root", "--raw", "--no-abbrev", "--no-renames", "--format=%x00%H"]
-    for entry in registry.store.run("log", *options, registry.head or "", "--").split("\0")[1:]:
+    for entry in registry.store.run("log", *options, registry.head or "", *limits, "--").split("\0")[1:]:
         commit, *lines = filter(None, entry.split("\n"))
         yield commit, {line.split("\t")[1]: line.split()[3] for line in lines}

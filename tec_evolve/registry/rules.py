@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from tec_evolve.core import events as ev
 from tec_evolve.core.errors import Refused
 from tec_evolve.core.verdict import Verdict, outcome_of
+from tec_evolve.host.files import checked_name
 from tec_evolve.registry.state import (
     CapacityState,
     Members,
@@ -42,7 +43,9 @@ def apply(state: State, event: ev.Event, event_id: str) -> None:
             state.put(state.lab.but(models=state.lab.models | {event.model: event.answered_by}))
         case ev.Baseline() | ev.Proposed():
             _add_version(state, event, event_id)
-        case ev.Ablated():
+        case ev.Merged():
+            pass
+        case ev.Ablated() | ev.Withdrawn():
             version = state.version(event.capacity, event.version)
             state.put(version.but(events=[*version.events, event_id]), version.capacity, version.id)
         case _:
@@ -55,16 +58,18 @@ def _decide(
 ) -> Version:
     match event:
         case ev.TryBegun():
-            require_candidate(state, version)
+            if not event.merged:  # A try that was made apart still counts, whatever happened meanwhile.
+                require_candidate(state, version)
             _begin_try(state, event, id_)
+            if version.was_live or version.status == "rejected":
+                return version
             # An earlier pass must not outlive a later try that was abandoned.
             return version.but(status="candidate", verdict=None, goal=event.plan.goal)
         case ev.Gated():
             return _judge(state, version, event, id_)
         case ev.Approved():
             require_pass(state, version, event.policy)
-            if event.by_policy and version.goal == "required":
-                raise Refused("A required change needs a person's approval.")
+            _require_fit_approver(state, version, event)
             return _go_live(state, version, "superseded")
         case ev.Rejected():
             _require_undecided(version)
@@ -74,7 +79,24 @@ def _decide(
                 raise Refused(f"{version} was never live, so it is no rollback.", f"Run `tec gate {version}`.")
             if version.status == "live":
                 raise Refused(f"{version} is live already.")
+            if event.replaces != state.need(CapacityState, version.capacity).live:
+                raise Refused("Another version went live meanwhile.")
             return _go_live(state, version, "rolled back")
+
+
+def _require_fit_approver(state: State, version: Version, event: ev.Approved) -> None:
+    if event.by_policy and version.goal == "required":
+        raise Refused("A required change needs a person's approval.")
+    source = version.id if state.event_as(ev.Gated, version.verdict).verdict.policy.separate_approver else None
+    while source:
+        proposal = state.event_as(ev.Proposed, state.version(version.capacity, source).events[0])
+        if event.by_policy or _address(proposal.by) == _address(event.by):
+            raise Refused(f"You proposed {version}, and policy.separate_approver wants another person to approve it.")
+        source = proposal.provenance.rebased_from
+
+
+def _address(identity: str) -> str:
+    return identity.rpartition("<")[2].casefold()
 
 
 def _save(state: State, version: Version) -> None:
@@ -90,7 +112,7 @@ def _save(state: State, version: Version) -> None:
 def _add_version(state: State, event: ev.Baseline | ev.Proposed, event_id: str) -> None:
     name, first = event.capacity, isinstance(event, ev.Baseline)
     if isinstance(event, ev.Baseline):
-        require_unused(state, name)
+        require_unused(state, checked_name(name, "capacity"))
         state.put(state.lab.but(capacities=[*state.lab.capacities, name]))
         capacity, parent = (
             CapacityState(name=name, suites=event.suites, input_name=event.input_name, live=event.version, versions=[]),
@@ -98,7 +120,7 @@ def _add_version(state: State, event: ev.Baseline | ev.Proposed, event_id: str) 
         )
     else:
         capacity, parent = state.need(CapacityState, name), event.parent
-        if not state.version(name, parent).was_live or event.version in capacity.versions:
+        if not (state.version(name, parent).was_live or event.merged) or event.version in capacity.versions:
             raise Refused("A candidate must be new, and its parent a version that went live.")
     state.put(capacity.but(versions=[*capacity.versions, event.version]), name)
     version = Version(
@@ -115,7 +137,7 @@ def _add_version(state: State, event: ev.Baseline | ev.Proposed, event_id: str) 
 
 
 def _change_suite(state: State, event: ev.SuiteChanged, event_id: str) -> None:
-    name = event.suite
+    name = checked_name(event.suite, "suite")
     old = state.get(SuiteState, name) or SuiteState()
     basis = old.basis if event.action in ("amend", "drop") else event.digest
     state.put(SuiteState(digest=event.digest, basis=basis, events=[*old.events, event_id]), name)

@@ -37,8 +37,8 @@ def story(screen: Screen, story: Story) -> None:
     if story.provenance.rivals:
         screen.heading("What else was tried")
         rivals(screen, story.provenance.rivals, story.provenance.parent_select_score)
-    if latest := next((act.verdict for act in reversed(story.acts) if act.verdict), None):
-        _measured(screen, latest, story.provenance)
+    if story.verdict:
+        _measured(screen, story.verdict, story.provenance)
     if story.acts:
         screen.heading("Who decided")
     for act in story.acts:

@@ -8,6 +8,7 @@ from tec_evolve.lab.deploy import Manifest
 from tec_evolve.lab.diffs import FileDiff
 from tec_evolve.lab.history import CapacityStatus, Diff, Entry, Log, Shown, Status
 from tec_evolve.lab.proposals import NewVersion
+from tec_evolve.lab.sharing import Exchange
 from tec_evolve.report.screen import Screen, coloured, interval, person, when
 
 LINE_STYLES = {"+": "green", "-": "red", "@": "dim cyan"}
@@ -77,6 +78,20 @@ def status(screen: Screen, status: Status) -> None:
         screen.next(f"tec new NAME --prompt FILE --model MODEL --suite {suite}" if suite else "tec suite add NAME FILE")
     for capacity in status.capacities:
         _capacity(screen, capacity)
+    screen.notes([f"{count(status.unpushed, 'event')} not pushed: run `tec push`."] * bool(status.unpushed))
+
+
+def exchange(screen: Screen, exchange: Exchange) -> None:
+    moved = (
+        f"Sent {count(exchange.sent, 'event')} to"
+        if exchange.sent
+        else f"Received {count(exchange.received, 'event')} from"
+    )
+    screen.say(f"{moved if exchange.sent or exchange.received else 'Nothing is new at'} {exchange.remote}.")
+    screen.table([name, (f"{label} is live", "green")] for name, label in exchange.live.items())
+    screen.notes(exchange.notes)
+    if exchange.unpushed:
+        screen.next("tec push", f"{count(exchange.unpushed, 'event')} not pushed.")
 
 
 def _capacity(screen: Screen, capacity: CapacityStatus) -> None:

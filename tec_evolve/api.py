@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tec_evolve.core.errors import BadInput
 from tec_evolve.core.parsing import validate
 from tec_evolve.core.progress import Observer
 from tec_evolve.core.settings import Terms
@@ -21,6 +23,7 @@ from tec_evolve.lab import (
     history,
     lines,
     proposals,
+    sharing,
     suite_changes,
     suite_import,
     suite_summary,
@@ -28,6 +31,12 @@ from tec_evolve.lab import (
     work,
 )
 from tec_evolve.lab.home import Home, create, find_root
+from tec_evolve.lab.traces import RunTraces, traces_of
+from tec_evolve.mirror import prompts
+from tec_evolve.mirror.mirror import Mirror, Synced, tracking_uri
+from tec_evolve.report.html import report_page
+from tec_evolve.report.junit import junit
+from tec_evolve.report.markdown import markdown
 from tec_evolve.suites.reading import ReadOptions
 
 if TYPE_CHECKING:
@@ -36,6 +45,7 @@ if TYPE_CHECKING:
     from tec_evolve.experiments.ablate import Ablation
     from tec_evolve.gate.forecast import Forecast
 
+REPORTS = {"md": markdown, "html": report_page, "junit": junit}
 Names = str | Sequence[str]
 """One, or several."""
 
@@ -132,11 +142,20 @@ class Lab:
     ) -> proposals.NewVersion:
         """`prompt` and `tools` are files, `skill` is folders, and `agent` is a command line."""
         skills = [Path(folder) for folder in _several(skill)]
-        given = proposals.Ingredients(
-            model, Path(prompt) if prompt else None, skills, Path(tools) if tools else None, agent, in_place
+        registered = str(prompt).startswith(prompts.SCHEME)
+        text = (
+            prompts.fetch_prompt(tracking_uri(self.path), str(prompt))
+            if registered
+            else Path(prompt)
+            if prompt
+            else None
         )
+        given = proposals.Ingredients(model, text, skills, Path(tools) if tools else None, agent, in_place)
         with self._open() as home:
-            return proposals.new(home, name, _several(suite), given, reason)
+            baseline = proposals.new(home, name, _several(suite), given, reason)
+            if os.environ.get("MLFLOW_TRACKING_URI"):  # The lab's own database is not made for this alone.
+                Mirror(home).update(lambda mirror: mirror.live(name))
+            return baseline
 
     def run(
         self,
@@ -153,8 +172,20 @@ class Lab:
     ) -> Run:
         with self._open() as home:
             if input is not None or inputs:
-                return work.run_input(home, name, input or "", inputs or {}, working_copy, _terms(**terms))
-            return work.run(home, name, split, suite, limit, repeats, working_copy, _terms(**terms))
+                run = work.run_input(home, name, input or "", inputs or {}, working_copy, _terms(**terms))
+            else:
+                run = work.run(home, name, split, suite, limit, repeats, working_copy, _terms(**terms))
+            Mirror(home).update(lambda mirror: mirror.run(run))
+            return run
+
+    def runs(self, name: str, most: int = 100) -> list[Run]:
+        """The latest on this machine."""
+        with self._open() as home:
+            return home.journal.runs(home.registry.capacity(name).name, most)
+
+    def traces(self, run: str, most: int = 200) -> RunTraces:
+        with self._open() as home:
+            return traces_of(home, run, most)
 
     def propose(
         self,
@@ -186,21 +217,28 @@ class Lab:
         **terms: Any,
     ) -> Evolution:
         with self._open() as home:
-            return work.evolve(
+            result = work.evolve(
                 home, name, steps, patience, _several(proposer), proposer_model, goal, approve, _terms(**terms)
             )
+            Mirror(home).update(lambda mirror: mirror.evolution(result))
+            return result
 
     def gate(self, version: str, *, goal: Goal = "better", reason: str = "", **terms: Any) -> Verdict:
         with self._open() as home:
-            return work.gate(home, version, goal, reason, _terms(**terms))
+            verdict = work.gate(home, version, goal, reason, _terms(**terms))
+            Mirror(home).update(lambda mirror: mirror.version(home.registry.find(version)))
+            return verdict
 
     def gate_dry_run(self, version: str, *, goal: Goal = "better") -> Forecast:
         with self._open() as home:
             return work.plan_gate(home, version, goal)
 
-    def approve(self, version: str, reason: str = "") -> decisions.Decision:
+    def approve(self, version: str, reason: str = "", *, working_copy: bool = False) -> decisions.Decision:
         with self._open() as home:
-            return decisions.approve(home, version, reason)
+            version = (
+                decisions.matching_working_copy(home, home.registry.find(version).capacity) if working_copy else version
+            )
+            return _mirrored(home, decisions.approve(home, version, reason))
 
     def reject(self, version: str, reason: str = "") -> decisions.Decision:
         with self._open() as home:
@@ -208,7 +246,7 @@ class Lab:
 
     def rollback(self, name: str, reason: str = "", *, to: str | None = None) -> decisions.Decision:
         with self._open() as home:
-            return decisions.rollback(home, name, to, reason)
+            return _mirrored(home, decisions.rollback(home, name, to, reason))
 
     def restore(self, name: str) -> decisions.Decision:
         with self._open() as home:
@@ -261,6 +299,31 @@ class Lab:
     def export(self, name: str, folder: str | Path) -> deploy.Manifest:
         with self._open() as home:
             return deploy.export(home, name, Path(folder))
+
+    def report(self, version: str, format: str = "md") -> str:
+        if format not in REPORTS:
+            raise BadInput(f"There is no format {format!r}.", f"Choose from: {', '.join(REPORTS)}.")
+        return REPORTS[format](self.why(version))
+
+    def push(self, remote: str | None = None) -> sharing.Exchange:
+        with self._open() as home:
+            return sharing.push(home, remote)
+
+    def pull(self, remote: str | None = None, *, theirs: bool = False) -> sharing.Exchange:
+        with self._open() as home:
+            result = sharing.pull(home, remote, theirs)
+            if theirs:  # A withdrawn approval may have moved the alias.
+                Mirror(home).update(lambda mirror: mirror.live(*result.live))
+            return result
+
+    def mlflow_sync(self) -> Synced:
+        with self._open() as home:
+            return Mirror(home).sync()
+
+
+def _mirrored(home: Home, decision: decisions.Decision) -> decisions.Decision:
+    Mirror(home).update(lambda mirror: mirror.live(decision.capacity))
+    return decision
 
 
 class _Warnings(Observer):

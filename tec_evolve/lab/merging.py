@@ -1,0 +1,137 @@
+"""Join two ledgers that grew apart: our events are recorded again after theirs, under the same rules."""
+
+from collections.abc import Iterable
+
+from tec_evolve.core import events as ev
+from tec_evolve.core.errors import Damaged, Refused
+from tec_evolve.core.verdict import CHECKS, Check, Plan, outcome_of
+from tec_evolve.gate.gatekeeper import SKIPPED
+from tec_evolve.gate.judging import MEASURED, gain_in, judge
+from tec_evolve.gate.scoreboard import Scoreboard
+from tec_evolve.registry import rules
+from tec_evolve.registry.ledger import Registry
+from tec_evolve.registry.state import SuiteState, Version
+from tec_evolve.stats.betting import alpha_of_try
+
+GATE_AGAIN = Check(status="inconclusive", summary="At its merged try number it needs more scores. Gate it again.")
+
+
+class Merge:
+    """`joined` starts as their ledger, on a scratch ref."""
+
+    def __init__(self, ours: Registry, joined: Registry, yield_to_theirs: bool) -> None:
+        self._ours, self._joined, self._yielding = ours, joined, yield_to_theirs
+        self._their_suites = {name: joined.state.need(SuiteState, name).events for name in joined.state.lab.suites}
+        self.notices: list[str] = []
+
+    def carry(self, events: Iterable[ev.Event]) -> None:
+        for event in events:
+            if carried := self._adapted(event):
+                self._joined.record(carried.but(merged=True))
+            if isinstance(event, ev.Proposed) and (new := self._there(event)).label != (old := self._here(event)).label:
+                self.notices.append(f"Your {old} is now {new}: someone else had taken its label.")
+
+    def _here(self, event: ev.VersionEvent) -> Version:
+        return self._ours.state.version(event.capacity, event.version)
+
+    def _there(self, event: ev.VersionEvent) -> Version:
+        return self._joined.state.version(event.capacity, event.version)
+
+    def _label(self, capacity: str, ours: str) -> str:
+        found = self._joined.state.get(Version, capacity, self._ours.find(f"{capacity}@{ours}").id)
+        return found.label if found else ours
+
+    def _adapted(self, event: ev.Event) -> ev.Event | None:
+        match event:
+            case ev.Baseline() if event.capacity.casefold() in map(str.casefold, self._joined.state.lab.capacities):
+                remedy = (
+                    "Nothing was changed. Move registry/.history aside, pull, and make yours again under another name."
+                )
+                raise Refused(f"You and someone else each made a capacity named {event.capacity}.", remedy)
+            case ev.SuiteChanged():
+                self._note_rival_change(event.suite)
+            case ev.Proposed():
+                runs = [
+                    run.but(version=self._label(run.capacity, run.version)) if run.version[1:].isdigit() else run
+                    for run in event.provenance.runs
+                ]
+                return event.but(provenance=event.provenance.but(runs=runs))
+            case ev.TryBegun():
+                return event.but(plan=self._renumbered(event))
+            case ev.Gated():
+                return self._judged_again(event)
+            case ev.Approved() | ev.RolledBack() | ev.Rejected():
+                return self._decision(event)
+        return event
+
+    def _note_rival_change(self, suite: str) -> None:
+        theirs = self._their_suites.pop(suite, [])
+        if theirs and theirs[-1] not in self._ours.state.need(SuiteState, suite).events:
+            self.notices.append(
+                f"You both changed the suite {suite}. Merge its files, then run `tec suite amend {suite} --from-disk`."
+            )
+
+    def _renumbered(self, event: ev.TryBegun) -> Plan:
+        plan, state = event.plan, self._joined.state
+        read = (task.key for task in (*plan.tasks, *plan.rest))
+        taken = [entry.number + 1 for entry in state.tries(plan.bound.parent) if entry.number >= plan.number]
+        rivalled = rules.next_try_number(state, plan.bound.parent, read) > 1 or plan.number > 1
+        number = max([plan.number, *taken]) if rivalled else plan.number
+        if number != plan.number:
+            self.notices.append(
+                f"Your try {plan.number} with {self._there(event)} is try {number} with the others' counted."
+            )
+        return plan.but(number=number, alpha=alpha_of_try(number))
+
+    def _judged_again(self, event: ev.Gated) -> ev.Gated:
+        old, case, state = event.verdict, event.case, self._joined.state
+        verdict = old.but(version=self._there(event).label, parent=self._label(event.capacity, old.parent))
+        if not case:
+            return event.but(verdict=verdict)
+        number = next(entry.number for entry in state.tries(old.bound.parent) if entry.draw == case.plan.draw)
+        case = case.but(anchor=case.anchor and self._label(event.capacity, case.anchor))
+        if number == case.plan.number:
+            return event.but(verdict=verdict, case=case)
+        case = case.but(plan=case.plan.but(number=number, alpha=alpha_of_try(number)))
+        try:
+            measured, kept = judge(Scoreboard(case, old.policy, event.samples)), event.but(case=case)
+        except Damaged:
+            measured, kept = {"heldout": GATE_AGAIN}, event.but(case=None)
+        checks = {name: measured.get(name, SKIPPED) if name in MEASURED else old.checks[name] for name in CHECKS}
+        outcome = outcome_of(checks.values())
+        if outcome != old.verdict:
+            self.notices.append(
+                f"At try {number}, the verdict on {self._there(event)} is {outcome}, not {old.verdict}."
+            )
+        return kept.but(
+            verdict=verdict.but(
+                verdict=outcome, checks=checks, gain=gain_in(checks), try_number=number, alpha=case.plan.alpha
+            )
+        )
+
+    def _decision(self, event: ev.Approved | ev.RolledBack | ev.Rejected) -> ev.Event | None:
+        version, live = self._there(event), self._joined.live(event.capacity)
+        if version.status == ("rejected" if isinstance(event, ev.Rejected) else "live"):
+            return None  # You both decided the same.
+        try:
+            self._joined.rehearse(event.but(merged=True))
+            return event
+        except Refused as refusal:
+            clash = self._clash(event, version, live, refusal)
+        if not (self._yielding or isinstance(event, ev.Rejected)):
+            raise Refused(
+                clash,
+                "Nothing was changed. `tec pull --theirs` lets theirs stand, and keeps yours on record as withdrawn.",
+            )
+        self.notices.append(f"{clash} Theirs stands, and yours is withdrawn.")
+        return ev.Withdrawn(capacity=event.capacity, version=event.version, at=event.at, by=event.by, reason=clash)
+
+    def _clash(self, event: ev.Event, version: Version, live: Version, refusal: Refused) -> str:
+        ours = f"Here, {version} was {event.kind.replace('rolled back', 'restored')} by {event.by}."
+        expected = event.replaces if isinstance(event, ev.RolledBack) else version.parent
+        if isinstance(event, ev.Rejected) or live.id == expected:
+            return f"{ours} With the remote's events, that does not hold: {refusal.cause}"
+        theirs = [
+            one for one in self._joined.events(live) if isinstance(one, ev.Baseline | ev.Approved | ev.RolledBack)
+        ][-1]
+        return f"{ours} On the remote, {theirs.by} made {live} live ({self._joined.origin(live).reason})."

@@ -1,0 +1,148 @@
+"""push and pull."""
+
+import shutil
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from pydantic import Field
+
+from tec_evolve.core import events as ev
+from tec_evolve.core.errors import BadInput, Damaged, Refused, TecError
+from tec_evolve.core.record import Record
+from tec_evolve.lab.home import HISTORY, Home
+from tec_evolve.lab.merging import Merge
+from tec_evolve.lab.verify import verify_ledger
+from tec_evolve.registry.ledger import BRANCH, LEDGER, Registry
+from tec_evolve.registry.remote import INCOMING, SHARED, Remote, unpushed
+from tec_evolve.registry.replay import events_since
+from tec_evolve.registry.state import Version
+from tec_evolve.registry.store import Store
+
+MERGING = "refs/tec/merging"
+
+
+class Exchange(Record):
+    remote: str
+    sent: int = 0
+    received: int = 0
+    unpushed: int = 0
+    live: dict[str, str] = Field(default_factory=dict)
+    notes: list[str] = Field(default_factory=list)
+
+
+def _remote(home: Home, store: Store, stated: str | None) -> Remote:
+    if home.registry_only or not (address := stated or home.settings.remote):
+        raise BadInput("This lab has no remote.", "Name one, or put `remote: origin` (or an address) in tec.yaml.")
+    is_path = stated and Path(stated).exists()
+    return Remote(store, str(Path(address).resolve()) if is_path else address, home.root, home.settings.id)
+
+
+def push(home: Home, stated: str | None) -> Exchange:
+    registry = home.registry
+    registry.refresh()
+    remote, head = _remote(home, registry.store, stated), registry.head or ""
+    sent = unpushed(registry.store, head)
+    remote.push(head)
+    with registry.locked():
+        registry.store.move(SHARED, head)
+    return Exchange(remote=remote.name, sent=sent, live=_live(registry))
+
+
+def announce_try(home: Home) -> None:
+    """A try that the team knows of cannot be forgotten. Offline, it is counted at the next pull."""
+    try:
+        if home.settings.remote:
+            push(home, None)
+    except TecError as error:
+        home.observer.warn(f"{error.cause} This try is recounted when you pull; do that before you approve.")
+
+
+def pull(home: Home, stated: str | None, theirs: bool) -> Exchange:
+    """What arrives is only read and verified. None of its code runs."""
+    if not home.registry_only and not (home.root / HISTORY).exists():
+        return _first_pull(home, stated)
+    registry = home.registry
+    with registry.locked():
+        remote, ours = _remote(home, registry.store, stated), registry.head or ""
+        before = {name: registry.live(name) for name in registry.state.lab.capacities}
+        head, received, notes = remote.fetch(), 0, list[str]()
+        if head and (received := int(registry.store.run("rev-list", "--count", "--first-parent", head, f"^{ours}"))):
+            _require_sound(home, registry.store.path, remote)
+            joined, notes = _join(home, head, theirs)
+            registry.store.move(LEDGER, joined, ours)
+        if head:
+            registry.store.move(SHARED, head)
+        registry.refresh()
+        result = _settled(home, before)
+    return result.but(remote=remote.name, received=received, notes=notes + result.notes)
+
+
+def _first_pull(home: Home, stated: str | None) -> Exchange:
+    """The history appears whole and verified, or not at all."""
+    (parent := (home.root / HISTORY).parent).mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=parent) as folder, closing(Store(Path(folder, "incoming"))) as store:
+        store.create(BRANCH)
+        remote = _remote(home, store, stated)
+        if not (head := remote.fetch()):
+            raise Refused(f"{remote.name} has no history of this lab.", "Someone who has it must run `tec push` first.")
+        _require_sound(home, store.path, remote)
+        for ref in (LEDGER, SHARED):
+            store.move(ref, head)
+        shutil.move(store.path, home.root / HISTORY)
+    with home.registry.locked():
+        return _settled(home, {}).but(remote=remote.name, received=home.registry.state.lab.events)
+
+
+def _require_sound(home: Home, path: Path, remote: Remote) -> None:
+    with closing(Registry(path, home.root, INCOMING)) as incoming:
+        problems = verify_ledger(incoming).problems
+        if problems or incoming.state.lab.id != home.settings.id:
+            cause = problems[0] if problems else "It is another lab's."
+            raise Damaged(f"The history on {remote.name} does not verify. {cause}", "Nothing was changed.")
+
+
+def _join(home: Home, head: str, theirs: bool) -> tuple[str, list[str]]:
+    ours = home.registry
+    if not (events := events_since(ours, head)):
+        return head, []
+    if isinstance(events[0], ev.LabCreated):
+        raise Damaged("The two histories have no common start.", "Nothing was changed.")
+    ours.store.move(MERGING, head)
+    with closing(Registry(ours.store.path, home.root, MERGING)) as joined:
+        merge = Merge(ours, joined, theirs)
+        merge.carry(event for event in events if not isinstance(event, ev.Merged) and not _has(joined, event))
+        # Our old ledger is this commit's second parent, so nothing is rewritten or lost.
+        joined.record(ev.Merged(reason=" ".join(merge.notices)), also_after=ours.head)
+        return joined.head or "", merge.notices
+
+
+def _has(registry: Registry, event: ev.Event) -> bool:
+    """It may have reached them by another way."""
+    if not isinstance(event, ev.VersionEvent) or not (
+        version := registry.state.get(Version, event.capacity, event.version)
+    ):
+        return False
+    return any(
+        (known.kind, known.at, known.by) == (event.kind, event.at, event.by) for known in registry.events(version)
+    )
+
+
+def _settled(home: Home, before: dict[str, Version]) -> Exchange:
+    """Tags follow the ledger, and so does a working copy that nobody has touched."""
+    registry, notes = home.registry, []
+    for name in registry.state.lab.capacities:
+        registry.retag(name)
+        live, copy = registry.live(name), home.working_copy(name)
+        if not copy.folder.exists() or (name in before and before[name].id != live.id):
+            if not copy.folder.exists() or not copy.differences(registry.load(before[name])):
+                copy.refresh(registry.load(live), registry.store.holds, displace=lambda _: False)
+            elif copy.differences(registry.load(live)):
+                notes.append(f"{live} is live now. Your files have edits, so they were left; see `tec diff {name}`.")
+    return Exchange(
+        remote="", unpushed=unpushed(registry.store, registry.head or ""), live=_live(registry), notes=notes
+    )
+
+
+def _live(registry: Registry) -> dict[str, str]:
+    return {name: registry.live(name).label for name in registry.state.lab.capacities}

@@ -1,0 +1,34 @@
+"""Runs and their attempts, from the journal. Only open tasks can be looked at."""
+
+from tec_evolve.core.attempt import Attempt
+from tec_evolve.core.errors import BadInput
+from tec_evolve.core.provenance import Run
+from tec_evolve.core.record import Record
+from tec_evolve.core.task import OPEN_SPLITS
+from tec_evolve.lab.home import Home
+
+
+class Trace(Record):
+    input: str
+    expected: str
+    attempt: Attempt
+
+
+class RunTraces(Record):
+    run: Run
+    traces: list[Trace]
+
+
+def traces_of(home: Home, run_id: str, most: int) -> RunTraces:
+    """Failures first."""
+    if not (run := home.journal.run(run_id)):
+        raise BadInput(f"Run {run_id} is not in this machine's journal.")
+    suite = home.suite(run.suite) if run.suite in home.registry.state.lab.suites else None
+    found = []
+    for task_id in dict.fromkeys([*run.failed, *run.tasks]):
+        task, attempt = suite and suite.by_id.get(task_id), home.journal.attempt_in(run.run, task_id)
+        if task and attempt and task.split in OPEN_SPLITS:
+            found.append(Trace(input=task.text, expected=" or ".join(task.answers), attempt=attempt))
+        if len(found) == most:
+            break
+    return RunTraces(run=run, traces=found)

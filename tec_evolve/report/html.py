@@ -1,0 +1,43 @@
+"""HTML from templates that escape everything. The pages hold no script and load nothing."""
+
+from functools import cache
+from typing import Any
+
+from tec_evolve.core import wording
+from tec_evolve.lab.history import Story
+from tec_evolve.report import plots, screen, verdicts
+
+POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; base-uri 'none'"
+
+
+def page(template: str, **values: Any) -> str:
+    return screen.plain(_templates().get_template(f"{template}.html").render(values))
+
+
+def report_page(story: Story) -> str:
+    return page("version", story=story, root=None)
+
+
+@cache
+def _templates() -> Any:
+    import jinja2
+
+    loader = jinja2.PackageLoader("tec_evolve.report")
+    templates = jinja2.Environment(
+        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    templates.globals |= {
+        "plots": plots,
+        "verdicts": verdicts,
+        "marks": screen.MARKS,
+        "count": wording.count,
+        "policy": POLICY,
+    }
+    templates.filters |= {name: getattr(wording, name) for name in ("points", "spent", "excerpt", "duration")}
+    templates.filters |= {
+        "when": screen.when,
+        "person": screen.person,
+        "interval": screen.interval,
+        "percent": "{:.0%}".format,
+    }
+    return templates
