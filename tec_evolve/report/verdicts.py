@@ -6,6 +6,7 @@ from tec_evolve.core.verdict import CLAIMS, Check, Verdict
 from tec_evolve.core.wording import count, duration, listing, money, spent
 from tec_evolve.gate.forecast import Forecast
 from tec_evolve.report.screen import COLOURS, MARKS, Piece, Screen, coloured
+from tec_evolve.stats.betting import PROMISE
 
 WORSE_SHOWN = 8
 
@@ -24,7 +25,8 @@ def verdict(screen: Screen, verdict: Verdict) -> None:
 
 
 def terms(verdict: Verdict) -> str:
-    attempt = f" · try {verdict.try_number}, α = {verdict.alpha:.2g}" if verdict.try_number else " · no try spent"
+    alpha = PROMISE if verdict.goal == "required" else verdict.alpha  # Harm is always looked for at the same level.
+    attempt = f" · try {verdict.try_number}, α = {alpha:.2g}" if verdict.try_number else " · no try spent"
     return f"goal: {verdict.goal}{attempt}" + " · replayed from its stored scores" * verdict.replayed
 
 
