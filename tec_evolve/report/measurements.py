@@ -170,6 +170,9 @@ def verification(screen: Screen, result: Verification) -> None:
 
 def examination(screen: Screen, result: Examination) -> None:
     screen.table(
-        [coloured(one.status, f"{MARKS[one.status]} {excerpt(one.subject, 44)}"), f"{one.message} {one.remedy}".strip()]
+        [
+            coloured(one.status, f"{MARKS[one.status]} {excerpt(one.subject.rpartition('/')[2], 30)}"),
+            f"{one.message} {one.remedy}".strip(),
+        ]
         for one in result.findings
     )

@@ -5,8 +5,6 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from rich.console import Console
-from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
 
 from tec_evolve.core.verdict import Gain
@@ -35,7 +33,7 @@ MARKS = {
     "inconclusive": "?",
     "skipped": "·",
 }
-WIDTH_IN_A_PIPE = 120
+NARROWEST_COLUMN = 24
 
 
 def plain(text: str) -> str:
@@ -62,8 +60,6 @@ class Screen:
     def __init__(self, stderr: bool = False, hints: bool = True) -> None:
         self._hints = hints
         self.console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
-        if not self.console.is_terminal:
-            self.console.width = max(self.console.width, WIDTH_IN_A_PIPE)
 
     def text(self, *pieces: Piece) -> Text:
         text = Text()
@@ -73,12 +69,17 @@ class Screen:
         return text
 
     def say(self, *pieces: Piece, indent: int = 0) -> None:
-        """A pipe gets whole lines, so that they can be searched."""
-        if self.console.is_terminal:
-            self.console.print(Padding(self.text(*pieces), (0, 0, 0, indent), expand=False))
-        else:
-            for line in self.text(*pieces).split("\n", allow_blank=True):
-                self.console.print(Text(" " * indent) + line, soft_wrap=True)
+        self._hanging(Text(" " * indent), self.text(*pieces))
+
+    def _hanging(self, start: Text, text: Text) -> None:
+        """The text wraps beside its start. A pipe gets whole lines, so that they can be searched."""
+        room = self.console.width - start.cell_len
+        wraps = self.console.is_terminal and room >= NARROWEST_COLUMN
+        lines = text.wrap(self.console, room, overflow="fold") if wraps else text.split("\n", allow_blank=True)
+        for number, line in enumerate(lines):
+            whole = (Text(" " * start.cell_len) if number else start) + line
+            whole.rstrip()
+            self.console.print(whole, soft_wrap=True)
 
     def heading(self, title: str) -> None:
         self.say()
@@ -104,17 +105,6 @@ class Screen:
         ]
         columns = [column for column in zip(*cells, strict=True) if any(cell.plain for cell in column[bool(header) :])]
         widths = [max(cell.cell_len for cell in column) for column in columns[:-1]]
-        if not self.console.is_terminal or sum(widths) + 2 * len(widths) > self.console.width - 24:
-            for row in zip(*columns, strict=True):
-                padded = (cell + " " * (width - cell.cell_len) for cell, width in zip(row, [*widths, 0], strict=True))
-                line = Text("  ") + Text("  ").join(padded)
-                line.rstrip()
-                self.console.print(line, soft_wrap=True)
-            return
-        grid = Table.grid(padding=(0, 2))
-        for width in widths:
-            grid.add_column(width=width, no_wrap=True)
-        grid.add_column(overflow="fold")
-        for row in zip(*columns, strict=True):
-            grid.add_row(*row)
-        self.console.print(Padding(grid, (0, 0, 0, 2), expand=False))
+        for *first, last in zip(*columns, strict=True):
+            padded = (cell + " " * (2 + width - cell.cell_len) for cell, width in zip(first, widths, strict=True))
+            self._hanging(Text.assemble("  ", *padded), last)

@@ -138,7 +138,7 @@ def _line(screen: Screen, line: LineStory, at: str | None) -> None:
         until = f"to {when(spell.until)}" if spell.until else "until now"
         screen.say(
             f"Live in {spell.version} from {when(spell.since)} {until}",
-            f" ({spell.claim}; {spell.how}, {person(spell.by)}).",
+            f" ({'; '.join(dict.fromkeys([spell.claim, spell.how]))}, {person(spell.by)}).",
             indent=2,
         )
     now = "It is live now." if line.live_now else "It is not live now." if line.live_spells else "It was never live."

@@ -105,7 +105,7 @@ def _capacity(screen: Screen, capacity: CapacityStatus) -> None:
     if capacity.stale:
         screen.say((staleness(capacity.stale), "yellow"), indent=2)
     screen.table(
-        [one.version, coloured(one.status), excerpt(one.reason, 44), (_to_do(one), "cyan")]
+        [one.version, coloured(one.status), excerpt(one.reason, 34), (_to_do(one), "cyan")]
         for one in capacity.candidates
     )
     if older := capacity.open_candidates - len(capacity.candidates):
