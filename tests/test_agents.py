@@ -274,7 +274,9 @@ class TestDeploying:
         lab.ship("")
         lab("export", "bot", tmp_path / "out")
         assert tec_evolve.load("out").messages("Hi") == tec_evolve.load("bot", lab=lab.path).messages("Hi")
+        (tmp_path / "out/.env").write_text("Mine")
         lab("export", "bot@v1", tmp_path / "out")
+        assert (tmp_path / "out/.env").exists()
         assert (tec_evolve.load("out").prompt, (tmp_path / "out/memory").exists()) == (PROMPT, False)
         (tmp_path / "out/prompt.md").write_text("Edited")
         with pytest.raises(tec_evolve.TecError, match="edited"):

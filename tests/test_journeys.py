@@ -239,3 +239,24 @@ def test_a_rebase_conflict_is_shown_and_can_be_settled(lab):
     lab("propose", "bot", "-m", "Both", "--from", "v2")
     assert lab.json("why", "bot@v4")["provenance"]["refs"] == ["https://example.com/1"]
     assert lab.gate("bot@v4")["verdict"] == "pass"
+
+
+def test_cheaper_after_a_baseline_that_retired_unscored(tec, provider):
+    provider.script = lambda request: Fault(404) if request["model"] == "parcels" else None
+    tec.start(120, 0, 0, prompt=PROMPT + "padding " * 20).design(model="openai/strong")
+    tec.ship("", *REQUIRED)
+    tec.write("registry/bot/prompt.md", PROMPT)
+    assert tec.gate(tec.propose(), "--goal", "cheaper")["verdict"] == "pass"
+
+
+@pytest.mark.parametrize("damage", ["missing", "broken"])
+def test_files_in_place_survive_the_loss_of_capacity_yaml(tec, damage):
+    tec.start(new=("--in-place",)).write("prompt.txt", PROMPT + "skill+40")
+    tec.ship("")
+    path = tec.write("registry/bot/capacity.yaml", "settings: [")
+    if damage == "missing":
+        path.unlink()
+    tec("restore", "bot")
+    tec("rollback", "bot")
+    assert tec.read("prompt.txt") == PROMPT
+    tec("status", "--check")

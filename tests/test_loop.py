@@ -121,6 +121,11 @@ def test_rollback_removes_an_added_file_and_loses_no_hand_edit(lab):
         (["run", "bot", "--split", "heldout"], 1, "tec gate"),
         (["show", "bot", "--at", "03/04/2020"], 2, "March 4 or April 3"),
         (["evolve", "bot", "--proposer", "magic"], 2, "examples"),
+        (["audit", "bot@v1"], 2, "Write bot alone"),
+        (["new", "other", "--agent", '"'], 2, "cannot be read"),
+        (["new", "other", "--agent", " "], 2, "is empty"),
+        (["suite", "add", "more", "lab/tasks.csv", "--verifier", 'command:"'], 2, "cannot be read"),
+        (["report", "bot", "--out", "lab"], 2, "is a folder"),
         (["init"], 1, "a lab already"),
     ],
 )

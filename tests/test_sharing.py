@@ -107,7 +107,9 @@ def test_a_pass_that_does_not_hold_at_its_merged_number_is_a_conflict(team):
     for letter in "abcd":
         first.gate(first.propose(f"Wording {letter}."))
     first("push")
+    second.configure(remote=None)
     second.ship("skill+14")
+    second.configure(remote="origin")
     assert "does not hold" in second("pull", status=1)
     assert "is inconclusive, not pass" in second("pull", "--theirs")
     assert tec_evolve.load("bot", lab=second.path).version == "v1"
@@ -182,3 +184,50 @@ def test_a_remote_that_is_missing_or_holds_a_password(lab):
     assert "Cannot exchange" in lab("pull", "nowhere.git", status=4)
     lab.configure(remote="https://me:secret@example.com/lab.git")
     assert "secret" not in lab("push", status=2)
+
+
+def test_approve_counts_the_teams_tries_first(team):
+    first, second = team
+    for letter in "abcd":
+        first.gate(first.propose(f"Wording {letter}."))
+    assert second.gate(version := second.propose("skill+14"))["verdict"] == "pass"
+    assert "4 tries" in second("approve", version, status=1)
+
+
+def test_a_suite_whose_files_are_behind_says_so(team):
+    first, second = team
+    first.add(range(100, 110), "heldout")
+    first("push")
+    second("pull")
+    for words in (["run", "bot"], ["suite", "amend", "parcels", "--from-disk", "-m", "x"]):
+        assert "git pull" in second(*words, status=1)
+
+
+def test_a_suite_changed_apart_is_not_gated_until_it_is_settled(team):
+    first, second = team
+    second.gate(version := second.propose("skill+40"))
+    second("push")
+    first("pull")
+    first("suite", "reveal", "parcels", "What is the code of parcel 1?")
+    first("push")
+    second("suite", "drop", "parcels", "What is the code of parcel 2?", "-m", "Ambiguous")
+    second.gate(version)
+    assert "You both changed" in second("pull")
+    assert "changed the suite parcels apart" in second("gate", version, status=1)
+    assert second.json("suite", "amend", "parcels", "--from-disk", "-m", "Merged")["suite"]["splits"]["heldout"] == 58
+    second("push")
+    first("pull")
+    assert second.json("verify")["ok"]
+
+
+def test_a_suite_that_came_into_use_is_not_removed_by_a_merge(team):
+    first, second = team
+    first.add(range(100, 110), "heldout", suite="extra")
+    shutil.copytree(first.path / "heldout_suites/extra", second.path / "heldout_suites/extra")
+    first("push")
+    second("pull")
+    first("suite", "attach", "bot", "parcels", "extra")
+    first("push")
+    second("suite", "remove", "extra")
+    assert "so it stays" in second("pull")
+    assert second.json("status")["suites"] == ["extra", "parcels"]

@@ -124,3 +124,23 @@ def test_banking77_leaves_no_known_duplicate_across_splits(tec):
 def test_tasks_that_share_a_template_do_not_collapse(tec, pattern):
     summary = tec.json("suite", "add", "s", next(DATA.glob(pattern)))
     assert summary["duplicates"] <= 0.02 * summary["tasks"]
+
+
+@pytest.mark.parametrize("route", ["drop", "another suite"])
+def test_a_revealed_task_is_never_sealed_again(lab, route):
+    lab("suite", "reveal", "parcels", "What is the code of parcel 7?")
+    if route == "drop":
+        lab("suite", "drop", "parcels", "What is the code of parcel 7?", "-m", "Seen")
+    assert lab.add(range(60), "heldout", suite="parcels" if route == "drop" else "fresh")["splits"]["heldout"] == 59
+
+
+def test_a_suite_that_replaces_another_seals_none_of_its_training_tasks(lab):
+    lab.add(range(1000, 1030), "heldout", suite="fresh")
+    assert lab.json("suite", "attach", "bot", "fresh", "-m", "New cases")["splits"]["heldout"] == 10
+
+
+def test_amending_from_a_file_changes_the_columns_that_it_has(tec):
+    tec.start(0, 1, 0, must_pass=lambda n: "yes", tags=lambda n: "old", also_accepted=lambda n: "other")
+    tec("suite", "amend", "parcels", tec.table("fix.csv", parcels([1000], must_pass=lambda n: "no")), "-m", "Not vital")
+    [task] = tec.tasks("train")
+    assert (task.get("must_pass"), task["tags"], task["also_accepted"]) == (None, ["old"], ["other"])

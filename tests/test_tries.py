@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from driver import MODEL
+from driver import MODEL, parcels
 from provider import Fault, parcel_of, text_of
 
 
@@ -172,3 +172,47 @@ def test_verify_rebuilds_tags(lab):
     lab.git("tag", "-d", "bot/v1")
     assert "rebuilt" in lab("verify")
     assert lab.git("rev-parse", "bot/v1") == lab.json("show", "bot")["id"]
+
+
+@pytest.mark.parametrize("finished", [True, False])
+@pytest.mark.parametrize("change", ["task budget", "default budget", "endpoint"])
+def test_whatever_would_draw_afresh_is_a_new_try(noisy, provider, monkeypatch, change, finished):
+    version = noisy.propose("Be careful.")
+    noisy("gate", version, *([] if finished else ["--max-calls", 30]), status=3 if finished else 4)
+    rows = (
+        parcels(range(60), budget=lambda n: '{"seconds": 700}')
+        if change == "task budget"
+        else parcels([1000], tags=lambda n: "x")
+    )
+    noisy("suite", "amend", "parcels", noisy.table("fix.csv", rows), "-m", "A correction")
+    if change == "default budget":
+        noisy.configure(limits={"task": {"seconds": 700}})
+    if change == "endpoint":
+        monkeypatch.setenv("OPENAI_API_BASE", f"{provider.address}/v2")
+    assert noisy.gate(version)["try_number"] == 2
+
+
+def test_a_pass_does_not_outlive_its_verifiers_code(tec):
+    tec.write("grading.py", "def grade(task, reply): return reply == task['expected']")
+    tec(
+        "suite",
+        "add",
+        "parcels",
+        tec.table("t.csv", parcels(range(14))),
+        "--split",
+        "heldout",
+        "--verifier",
+        "grading:grade",
+    )
+    assert tec.start(0, 0, 0).gate(version := tec.propose("skill+70"))["verdict"] == "pass"
+    tec.write("grading.py", "def grade(task, reply): return reply != task['expected']")
+    assert "code of its verifier" in tec("approve", version, status=1)
+
+
+@pytest.mark.parametrize("working", [0, 1])
+def test_an_error_never_quotes_a_held_out_task(tec, provider, working):
+    provider.script = lambda request: (
+        Fault(400, json.dumps(request).encode()) if len(provider.requests) > working else None
+    )
+    version = tec.start(train=0, select=0).propose("skill+40")
+    assert "code of parcel" not in tec("gate", version, status=4) + tec("why", version, "--json")

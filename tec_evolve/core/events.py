@@ -37,6 +37,7 @@ class SuiteChanged(Stamp):
     action: Literal["add", "regroup", "reveal", "amend", "drop", "remove"]
     digest: str
     placed: dict[str, Split | None] = Field(default_factory=dict, description="By task id; None for a dropped task")
+    exposed: list[str] = Field(default_factory=list, description="Keys of inputs that may never be sealed again")
     amended: list[str] = Field(default_factory=list)
 
 

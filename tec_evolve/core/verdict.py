@@ -58,6 +58,7 @@ class TaskRef(Record):
     split: Split
     tags: list[str] = Field(default_factory=list)
     must_pass: bool = False
+    asked: str = Field("", description="In a try: a hash of all that shapes both versions' attempts at it")
 
     @property
     def slot(self) -> str:

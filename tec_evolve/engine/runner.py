@@ -63,7 +63,8 @@ class Runner:
                 self.gateway.cancelled.set()
             raise
         finally:
-            schedule.close(GRACE_SECONDS if self.gateway.cancelled.is_set() else None)
+            if schedule.close(GRACE_SECONDS if self.gateway.cancelled.is_set() else None):
+                self.gateway.cancelled.clear()
 
     def _book(self) -> None:
         if self._account:

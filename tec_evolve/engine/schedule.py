@@ -56,10 +56,10 @@ class Schedule:
             else:
                 self._collect()
 
-    def close(self, patience: float | None) -> None:
-        """Start no more, and give those in flight this long to finish: they are paid for."""
+    def close(self, patience: float | None) -> bool:
+        """Start no more, and give those in flight this long to finish: they are paid for. Returns whether all did."""
         self._pool.shutdown(wait=False, cancel_futures=True)
-        wait([future for future in self._running if not future.cancelled()], patience)
+        return not wait([future for future in self._running if not future.cancelled()], patience).not_done
 
     def _plan(self, job: Job) -> Slot:
         """With the job come those that it depends on, whether or not they were asked for."""

@@ -83,7 +83,7 @@ class Worker:
         return attempt
 
     def stored(self, job: Job) -> Output | None:
-        output = self.journal.output(self._key(job))
+        output = self.journal.output(self.key(job))
         return output if output and self._is_current(output) else None
 
     def budget(self, task: Task) -> Budget:
@@ -101,7 +101,7 @@ class Worker:
             self._code[suite.name] = fingerprint(verifiers.code_files(suite.verifiers, self.lab))
         return self._code[suite.name]
 
-    def _key(self, job: Job) -> str:
+    def key(self, job: Job) -> str:
         model = job.capacity.design.model
         endpoint = None if is_embedded(model) and not job.capacity.design.agent else self.gateway.remote.address(model)
         shaped_by = job.capacity.digest, endpoint, self.agent_code(job.capacity), RUNTIME_VERSION
@@ -115,7 +115,7 @@ class Worker:
         return True
 
     def _output(self, job: Job) -> Output:
-        key, produce = self._key(job), self.elsewhere or self._agents.run
+        key, produce = self.key(job), self.elsewhere or self._agents.run
 
         def made() -> Output:
             budget, seed, steps = self.budget(job.task), int(key[:8], 16), Steps(self.journal, key)

@@ -74,7 +74,7 @@ def forecast(trial: Trial, runner: Runner, checks: dict[str, Check]) -> Forecast
     if any(check.status != "pass" for check in checks.values()):
         return result
     plan = planning.new_plan(trial, runner)
-    earlier = planning.earlier_try(trial, plan)
+    earlier = planning.earlier_try(trial, runner, plan)
     plan, tasks = earlier.plan if earlier else plan, len(groups_of((earlier.plan if earlier else plan).tasks))
     result = result.but(try_number=plan.number, alpha=plan.alpha, tasks=tasks, repeats=plan.repeats)
     result = result.but(detectable_gain=detectable_gain(tasks, plan.alpha), replay=bool(earlier and earlier.gated))

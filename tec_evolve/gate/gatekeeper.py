@@ -5,7 +5,7 @@ from collections.abc import Callable
 from tec_evolve.core import events as ev
 from tec_evolve.core.errors import BadInput, Damaged, Refused
 from tec_evolve.core.verdict import CHECKS, Case, Check, Plan, Samples, Verdict, outcome_of
-from tec_evolve.core.wording import count, excerpt
+from tec_evolve.core.wording import count
 from tec_evolve.engine.runner import Runner
 from tec_evolve.engine.worker import Job
 from tec_evolve.gate import change, evidence, planning, rollback, uptake
@@ -89,7 +89,7 @@ class Gatekeeper:
     def _paid_checks(self) -> None:
         trial, runner = self._trial, self._runner
         plan = planning.new_plan(trial, runner)
-        self._earlier, self._code = planning.earlier_try(trial, plan), plan.bound.code
+        self._earlier, self._code = planning.earlier_try(trial, runner, plan), plan.bound.code
         plan, gated = (self._earlier.plan, self._earlier.gated) if self._earlier else (plan, None)
         if stopped := too_few_tasks(plan, trial.policy):
             self._checks["heldout"] = stopped
@@ -162,14 +162,9 @@ class Gatekeeper:
         """Add to the check that stopped the candidate what may be told without showing held-out results."""
         name, last = list(self._checks.items())[-1]
         if last.status == "error" and arms.first_error:
-            self._checks[name] = last.but(notes=[f"The first error: {self._without_task_text(arms.first_error)}"])
+            self._checks[name] = last.but(notes=[f"The first error: {uptake.without_task_text(arms.first_error)}"])
         elif name == "heldout" and self._trial.goal == "better" and last.status != "pass":
             self._checks[name] = last.but(notes=[*last.notes, *self._repairs(last)])
-
-    @staticmethod
-    def _without_task_text(error: str) -> str:
-        """What follows the colon is a provider's or an agent's own words, which may quote a held-out task."""
-        return excerpt(error.partition(": ")[0], 200) + ". Run the version on train to see it in full."
 
     def _repairs(self, stopped: Check) -> list[str]:
         trial, gain = self._trial, gain_in({"heldout": stopped})

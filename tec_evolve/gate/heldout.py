@@ -89,6 +89,10 @@ def _cheaper(board: Scoreboard) -> Check:
     duel = _duel(board, other, null=-margin, also=[PARENT])
     if errors := board.too_many_errors([CANDIDATE, PARENT, other], duel.tasks):
         return errors
+    if not duel.groups:
+        return Check(
+            status="inconclusive", summary=f"{board.case.anchor} cannot run, and has no scores on these tasks."
+        )
     against = f"{duel} against {board.case.anchor or 'its parent'}"
     unit = cost_unit(board, duel.tasks)
     costs = [[sum(map(unit.of, board.all_of(arm, group))) for arm in (CANDIDATE, PARENT)] for group in duel.groups]

@@ -11,6 +11,8 @@ from tec_evolve.core.task import Task
 from tec_evolve.core.verdict import Binding, Plan, TaskRef
 from tec_evolve.core.wording import listing
 from tec_evolve.engine.runner import Runner
+from tec_evolve.engine.worker import Job
+from tec_evolve.gate.scoreboard import PARENT
 from tec_evolve.gate.trial import Trial
 from tec_evolve.registry import rules
 from tec_evolve.registry.state import SuiteState, Version
@@ -55,7 +57,7 @@ def new_plan(trial: Trial, runner: Runner) -> Plan:
 
     def drawn(on_target: bool) -> list[TaskRef]:
         chosen = [group for group, hit in zip(groups, aimed, strict=True) if hit == on_target]
-        return [suite.reference(task) for group in chosen[: trial.policy.max_tasks] for task in group]
+        return [_drawn(trial, runner, task) for group in chosen[: trial.policy.max_tasks] for task in group]
 
     number = rules.next_try_number(state, bound.parent, map(key_of, heldout))
     settled = all(runner.gateway.is_deterministic(arm.design) for arm in (trial.candidate, trial.parent))
@@ -75,7 +77,12 @@ def new_plan(trial: Trial, runner: Runner) -> Plan:
     )
 
 
-def earlier_try(trial: Trial, wanted: Plan) -> EarlierTry | None:
+def _drawn(trial: Trial, runner: Runner, task: Task) -> TaskRef:
+    keys = [runner.worker.key(Job(capacity, None, task)) for capacity in (trial.candidate, trial.parent)]
+    return trial.suites[0].reference(task).but(asked=digest(keys)[:12])
+
+
+def earlier_try(trial: Trial, runner: Runner, wanted: Plan) -> EarlierTry | None:
     """The try that `wanted` would repeat. It is taken up again, so that nobody rolls the dice twice."""
     state = trial.registry.state
     for entry in reversed(state.tries(wanted.bound.parent)):
@@ -86,7 +93,13 @@ def earlier_try(trial: Trial, wanted: Plan) -> EarlierTry | None:
         if gated and rules.stale_models(state, gated.verdict.models):
             return None
         unchanged = gated and gated.verdict.bound.suites.get(plan.suite) == wanted.bound.suites[plan.suite]
-        return EarlierTry(_as_amended(trial, plan), gated) if unchanged or plan.journal == wanted.journal else None
+        amended = _as_amended(trial, runner, plan)
+        # Under another budget, endpoint or wording the journal would not serve it, and it would be drawn afresh.
+        asked = {task.asked for task in (*plan.tasks, *plan.rest)}
+        journalled = plan.journal == wanted.journal and all(
+            task.asked in asked for task in (*amended.tasks, *amended.rest)
+        )
+        return EarlierTry(amended, gated) if unchanged or journalled else None
     return None
 
 
@@ -94,12 +107,12 @@ def _question(plan: Plan) -> tuple[object, ...]:
     return plan.bound.candidate, plan.bound.code, plan.suite, plan.basis, plan.goal, plan.target
 
 
-def _as_amended(trial: Trial, plan: Plan) -> Plan:
+def _as_amended(trial: Trial, runner: Runner, plan: Plan) -> Plan:
     suite = trial.suites[0]
 
     def current(tasks: list[TaskRef]) -> list[TaskRef]:
         kept = (suite.by_id[task.id] for task in tasks if task.id in suite.by_id)
-        return [suite.reference(task) for task in kept if task.split == "heldout"]
+        return [_drawn(trial, runner, task) for task in kept if task.split == "heldout"]
 
     return plan.but(tasks=current(plan.tasks), rest=current(plan.rest))
 
@@ -118,6 +131,19 @@ def guarded_tasks(trial: Trial, plan: Plan) -> list[TaskRef]:
 
 def anchor_of(trial: Trial) -> Version | None:
     """For `cheaper`: the last version promoted as better, or the baseline, where that is not the parent."""
-    lineage = trial.registry.lineage(trial.parent_version)
-    anchor = next(version for version in lineage if version.goal == "better" or not version.parent)
-    return anchor if trial.goal == "cheaper" and anchor != trial.parent_version else None
+    anchor = None
+    for version in trial.registry.lineage(trial.parent_version) if trial.goal == "cheaper" else ():
+        anchor = version if _can_be_measured(trial, version) else anchor
+        if version.goal == "better":
+            break
+    return anchor if anchor != trial.parent_version else None
+
+
+def _can_be_measured(trial: Trial, version: Version) -> bool:
+    """A baseline whose model retired before it was ever scored cannot; its successor takes its place."""
+    state = trial.registry.state
+    if version.verdict or state.lab.models.get(trial.registry.load(version).design.model) != []:
+        return True
+    return any(
+        state.event_as(ev.Gated, one.verdict).samples.get(PARENT) for one in state.tries(version.digest) if one.verdict
+    )

@@ -6,9 +6,9 @@ The attempts made here are never scored, so held-out tasks may serve without a t
 from collections import Counter
 from contextlib import closing
 
-from tec_evolve.core.task import Task
+from tec_evolve.core.task import OPEN_SPLITS, Task
 from tec_evolve.core.verdict import Check
-from tec_evolve.core.wording import count, listing
+from tec_evolve.core.wording import count, excerpt, listing
 from tec_evolve.engine.runner import Runner
 from tec_evolve.engine.runs import ERRORS_IN_A_ROW
 from tec_evolve.engine.worker import Job
@@ -55,6 +55,11 @@ def later_tasks(trial: Trial) -> list[Task]:
     return sorted(later, key=lambda task: trial.provenance.target not in task.tags)[: trial.policy.max_tasks]
 
 
+def without_task_text(error: str) -> str:
+    """What follows the colon is a provider's or an agent's own words, which may quote a held-out task."""
+    return excerpt(error.partition(": ")[0], 200).rstrip(".") + ". `tec run` shows such errors in full."
+
+
 def _never(components: list[str], tasks: int) -> Check:
     return Check(
         status="fail",
@@ -86,7 +91,9 @@ class _Watch:
         with closing(self._runner.attempts("Watching the change in use", jobs)) as attempts:
             for job, attempt in zip(jobs, attempts, strict=True):
                 if not attempt.output:
-                    self.errors.append(attempt.error or "")
+                    self.errors.append(
+                        attempt.error or "" if job.task.split in OPEN_SPLITS else without_task_text(attempt.error or "")
+                    )
                     continue
                 self.attempts += 1
                 self.observable |= bool(attempt.output.calls) or attempt.output.claimed is not None

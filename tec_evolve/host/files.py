@@ -73,6 +73,8 @@ def _wanted(name: str) -> bool:
 def write_file(path: Path, data: bytes) -> None:
     """A reader sees the old content or the new, never a part. A link and the file's mode are kept."""
     path = path.resolve()
+    if path.is_dir():
+        raise BadInput(f"{path} is a folder.", "Name a file.")
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import sys
 import threading
@@ -15,6 +16,16 @@ from tec_evolve.host.files import read_file
 from tec_evolve.host.process import Finished, run
 
 CHILD = Path(__file__).with_name("child.py")
+
+
+def command_words(line: str) -> list[str]:
+    try:
+        words = shlex.split(line)
+    except ValueError as error:
+        raise BadInput(f"The command {line!r} cannot be read: {error}.") from None
+    if not words:
+        raise BadInput("The command is empty.", "Name a program.")
+    return words
 
 
 def files_named(words: Iterable[str], lab: Path) -> dict[str, Path]:

@@ -7,7 +7,10 @@ from tec_evolve.core.capacity import Capacity
 from tec_evolve.core.errors import BadInput, Refused, TecError
 from tec_evolve.core.record import Record
 from tec_evolve.core.wording import count
+from tec_evolve.gate.planning import code_of
+from tec_evolve.gate.trial import Trial
 from tec_evolve.lab.home import Home
+from tec_evolve.lab.sharing import require_pass_holds
 from tec_evolve.lab.trail import claim_of
 from tec_evolve.registry.state import Version
 
@@ -32,18 +35,31 @@ def approve(home: Home, reference: str, reason: str, by_policy: bool = False) ->
         registry.rehearse(event)
         # Both must be whole: one is about to serve, and the other is what a rollback returns to.
         target, before = registry.load(version), registry.load(replaced)
-        home.suites_of(version.capacity)
+        _require_same_code(home, version)
+        require_pass_holds(home, version)
         registry.record(event)
         return _decision(home, version, "approved", _refresh(home, version.capacity, target, before))
+
+
+def _require_same_code(home: Home, version: Version) -> None:
+    """A verifier's or an outside agent's code lies outside the registry, where the ledger's rules cannot see it."""
+    trial = Trial(
+        home.registry, version, home.suites_of(version.capacity), home.settings.policy, version.goal or "better"
+    )
+    if (gated := home.registry.gated(version)) and gated.verdict.bound.code:
+        with home.running(version.capacity) as runner:
+            if code_of(trial, runner) != gated.verdict.bound.code:
+                cause = f"The verdict on {version} is void: the code of its verifier or its agent changed after it."
+                raise Refused(cause, f"Run `tec gate {version}`.")
 
 
 def reject(home: Home, reference: str, reason: str) -> Decision:
     registry = home.registry
     with registry.locked():
         version = candidate(home, reference)
+        showing_it = home.working_copy(version.capacity).read().digest == version.digest
         registry.record(ev.Rejected(capacity=version.capacity, version=version.id, reason=reason))
         live = registry.live(version.capacity)
-        showing_it = home.working_copy(version.capacity).read().digest == version.digest
         notes = _refresh(home, version.capacity, registry.load(live), None) if showing_it else []
         return _decision(
             home, version, "rejected", notes + [f"The files are those of {live.label} again."] * showing_it
@@ -55,7 +71,11 @@ def rollback(home: Home, name: str, to: str | None, reason: str) -> Decision:
     with registry.locked():
         name, _, label = name.partition("@")
         live = registry.live(name)
-        if label and (to or registry.find(f"{name}@{label}") != live):
+        if label and not (named := registry.find(f"{name}@{label}")).was_live:
+            raise Refused(
+                f"{named} was never live, so there is nothing to roll back.", f"To close it, run `tec reject {named}`."
+            )
+        if label and (to or named != live):
             raise BadInput(
                 f"{name}@{label} is ambiguous here.", f"To return to {label}, run `tec rollback {name} --to {label}`."
             )

@@ -1,9 +1,7 @@
 """Use a version in a program: straight from a lab, or from an exported folder."""
 
-import shutil
-import tempfile
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +11,7 @@ from tec_evolve.core.parsing import decode, parse_json, validate
 from tec_evolve.core.progress import Observer
 from tec_evolve.core.record import FORMAT, Record
 from tec_evolve.core.task import Message, View
-from tec_evolve.host.files import read_folder, write_folder
+from tec_evolve.host.files import read_folder, write_file
 from tec_evolve.lab.home import Home, find_root
 from tec_evolve.runtime.assemble import assemble
 
@@ -71,13 +69,13 @@ def export(home: Home, reference: str, folder: Path) -> Manifest:
     old = _exported(folder)[1].files if (folder / MANIFEST).is_file() else {}
     if not old and folder.exists() and any(folder.iterdir()):
         raise Refused(f"{folder} is not empty, and is no earlier export.", "Name another folder.")
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".") as staging:
-        write_folder(Path(staging), {**capacity.files, MANIFEST: manifest.model_dump_json(indent=1).encode() + b"\n"})
-        for path in (folder / name for name in {name.split("/")[0] for name in old}):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
-        for path in Path(staging).iterdir():
-            path.replace(folder / path.name)
+    for name in old.keys() - capacity.files.keys():
+        (folder / name).unlink()
+        with suppress(OSError):
+            for emptied in (folder / name).parents[: name.count("/")]:
+                emptied.rmdir()
+    for name, data in {**capacity.files, MANIFEST: manifest.model_dump_json(indent=1).encode() + b"\n"}.items():
+        write_file(folder / name, data)
     return manifest
 
 

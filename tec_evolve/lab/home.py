@@ -19,7 +19,7 @@ from tec_evolve.registry.ledger import Registry
 from tec_evolve.registry.remote import unpushed
 from tec_evolve.registry.state import SuiteState
 from tec_evolve.registry.working_copy import WorkingCopy
-from tec_evolve.suites.shelf import Shelf
+from tec_evolve.suites.shelf import SPEC, Shelf
 from tec_evolve.suites.suite import Suite
 
 if TYPE_CHECKING:
@@ -137,8 +137,24 @@ class Home:
     def suite(self, name: str) -> Suite:
         key = f"{name} {self.seal(name)}"
         if key not in self._suites:
-            self._suites[key] = self.shelf.open(name, self.seal(name))
+            try:
+                suite = self.shelf.open(name, self.seal(name))
+            except Refused:
+                self.require_not_behind(name)
+                raise
+            if {task.id: task.split for task in suite.tasks} != self.registry.state.members(name):
+                remedy = f"Merge its files in your repository, then run `tec suite amend {name} --from-disk -m REASON`."
+                raise Refused(f"Two people changed the suite {name} apart.", remedy)
+            self._suites[key] = suite
         return self._suites[key]
+
+    def require_not_behind(self, suite: str) -> None:
+        state = self.registry.state
+        changes = [state.event_as(ev.SuiteChanged, id_) for id_ in state.need(SuiteState, suite).events]
+        on_disk = self.shelf.seal_on_disk(suite) if (self.shelf.folder / suite / SPEC).exists() else None
+        if on_disk != changes[-1].digest and any(change.digest == on_disk for change in changes):
+            cause = f"The files of the suite {suite} are older than its last change, by {changes[-1].by}."
+            raise Refused(cause, "Bring them up to date from your own repository, with `git pull`.")
 
     def suites_of(self, capacity: str) -> list[Suite]:
         return [self.suite(name) for name in self.registry.capacity(capacity).suites]

@@ -16,6 +16,21 @@ from tec_evolve.stats.betting import alpha_of_try
 GATE_AGAIN = Check(status="inconclusive", summary="At its merged try number it needs more scores. Gate it again.")
 
 
+def at_number(event: ev.Gated, number: int) -> ev.Gated:
+    """The verdict that its scores give at another try's level."""
+    old, alpha, measured = event.verdict, alpha_of_try(number), {"heldout": GATE_AGAIN}
+    case = event.case.but(plan=event.case.plan.but(number=number, alpha=alpha)) if event.case else None
+    try:
+        measured = judge(Scoreboard(case, old.policy, event.samples)) if case else measured
+    except Damaged:
+        case = None
+    checks = {name: measured.get(name, SKIPPED) if name in MEASURED else old.checks[name] for name in CHECKS}
+    verdict = old.but(
+        verdict=outcome_of(checks.values()), checks=checks, gain=gain_in(checks), try_number=number, alpha=alpha
+    )
+    return event.but(verdict=verdict, case=case)
+
+
 class Merge:
     """`joined` starts as their ledger, on a scratch ref."""
 
@@ -48,6 +63,9 @@ class Merge:
                     "Nothing was changed. Move registry/.history aside, pull, and make yours again under another name."
                 )
                 raise Refused(f"You and someone else each made a capacity named {event.capacity}.", remedy)
+            case ev.SuiteChanged() if event.action == "remove" and self._joined.state.users_of(event.suite):
+                self.notices.append(f"The suite {event.suite} is in use now, so it stays. Bring its files back.")
+                return None
             case ev.SuiteChanged():
                 self._note_rival_change(event.suite)
             case ev.Proposed():
@@ -90,24 +108,13 @@ class Merge:
             return event.but(verdict=verdict)
         number = next(entry.number for entry in state.tries(old.bound.parent) if entry.draw == case.plan.draw)
         case = case.but(anchor=case.anchor and self._label(event.capacity, case.anchor))
-        if number == case.plan.number:
-            return event.but(verdict=verdict, case=case)
-        case = case.but(plan=case.plan.but(number=number, alpha=alpha_of_try(number)))
-        try:
-            measured, kept = judge(Scoreboard(case, old.policy, event.samples)), event.but(case=case)
-        except Damaged:
-            measured, kept = {"heldout": GATE_AGAIN}, event.but(case=None)
-        checks = {name: measured.get(name, SKIPPED) if name in MEASURED else old.checks[name] for name in CHECKS}
-        outcome = outcome_of(checks.values())
-        if outcome != old.verdict:
+        event = event.but(verdict=verdict, case=case)
+        judged = event if number == case.plan.number else at_number(event, number)
+        if (outcome := judged.verdict.verdict) != old.verdict:
             self.notices.append(
                 f"At try {number}, the verdict on {self._there(event)} is {outcome}, not {old.verdict}."
             )
-        return kept.but(
-            verdict=verdict.but(
-                verdict=outcome, checks=checks, gain=gain_in(checks), try_number=number, alpha=case.plan.alpha
-            )
-        )
+        return judged
 
     def _decision(self, event: ev.Approved | ev.RolledBack | ev.Rejected) -> ev.Event | None:
         version, live = self._there(event), self._joined.live(event.capacity)

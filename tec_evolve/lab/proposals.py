@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +18,7 @@ from tec_evolve.core.task import OPEN_SPLITS
 from tec_evolve.core.wording import listing
 from tec_evolve.gate import change, evidence
 from tec_evolve.host.files import checked_name, read_file, read_folder
+from tec_evolve.host.user_code import command_words
 from tec_evolve.lab.diffs import FileDiff, diff_of
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.suite_changes import require_reason
@@ -95,6 +95,7 @@ def new(home: Home, name: str, suites: Sequence[str], given: Ingredients, reason
         )
         copy.refresh(capacity, registry.store.holds, displace=lambda _: True)
         copy.write(DESIGN, capacity.files[DESIGN])
+        home.working_copy(name)  # Opening it notes its places.
     return NewVersion(capacity=name, version="v1", id=commit, digest=capacity.digest, parent=None, notes=notes)
 
 
@@ -125,7 +126,7 @@ def _first_version(found: Capacity, given: Ingredients) -> Capacity:
         files |= {prefix + path: data for path, data in inside.items()}
     if not files and not given.agent:
         raise BadInput("A capacity needs a prompt.", "Name its file with --prompt.")
-    changes = {"model": given.model, "agent": given.agent and OutsideAgent(command=shlex.split(given.agent))}
+    changes = {"model": given.model, "agent": given.agent and OutsideAgent(command=command_words(given.agent))}
     if DESIGN not in files or any(changes.values()):
         design = found.design if DESIGN in files else Design()
         files[DESIGN] = design_file(design.but(**{key: value for key, value in changes.items() if value}))

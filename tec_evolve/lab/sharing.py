@@ -8,10 +8,11 @@ from pathlib import Path
 from pydantic import Field
 
 from tec_evolve.core import events as ev
-from tec_evolve.core.errors import BadInput, Damaged, Refused, TecError
+from tec_evolve.core.errors import BadInput, Damaged, Refused, TecError, Unfinished
 from tec_evolve.core.record import Record
+from tec_evolve.core.wording import count
 from tec_evolve.lab.home import HISTORY, Home
-from tec_evolve.lab.merging import Merge
+from tec_evolve.lab.merging import Merge, at_number
 from tec_evolve.lab.verify import verify_ledger
 from tec_evolve.registry.ledger import BRANCH, LEDGER, Registry
 from tec_evolve.registry.remote import INCOMING, SHARED, Remote, unpushed
@@ -56,6 +57,26 @@ def announce_try(home: Home) -> None:
             push(home, None)
     except TecError as error:
         home.observer.warn(f"{error.cause} This try is recounted when you pull; do that before you approve.")
+
+
+def require_pass_holds(home: Home, version: Version) -> None:
+    """A try that the remote has not seen must still pass once the team's tries are counted before it."""
+    registry, gated = home.registry, home.registry.gated(version)
+    if not (home.unpushed and gated and gated.case):
+        return
+    plan = gated.case.plan
+    try:
+        if not _remote(home, registry.store, None).fetch():
+            return
+    except Unfinished as offline:
+        home.observer.warn(f"{offline.cause} Others' tries against this parent could not be counted.")
+        return
+    with closing(Registry(registry.store.path, home.root, INCOMING)) as incoming:
+        theirs = {entry.draw for entry in incoming.state.tries(plan.bound.parent)}
+    unknown = len(theirs - {entry.draw for entry in registry.state.tries(plan.bound.parent)})
+    if unknown and plan.draw not in theirs and at_number(gated, plan.number + unknown).verdict.verdict != "pass":
+        cause = f"Others have made {count(unknown, 'try', 'tries')} against this parent. With those counted, {version} does not pass."
+        raise Refused(cause, "Run `tec pull`.")
 
 
 def pull(home: Home, stated: str | None, theirs: bool) -> Exchange:
@@ -114,6 +135,8 @@ def _join(home: Home, head: str, theirs: bool) -> tuple[str, list[str]]:
         merge.carry(event for event in events if not isinstance(event, ev.Merged) and not _has(joined, event))
         # Our old ledger is this commit's second parent, so nothing is rewritten or lost.
         joined.record(ev.Merged(reason=" ".join(merge.notices)), also_after=ours.head)
+        if problems := verify_ledger(joined).problems:
+            raise Damaged(f"The two histories cannot be joined. {problems[0]}", "Nothing was changed.")
         return joined.head or "", merge.notices
 
 

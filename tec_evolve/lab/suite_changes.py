@@ -1,6 +1,6 @@
 """Correct, drop or reveal a suite's tasks, each on record and with a reason."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from pydantic import Field
@@ -13,6 +13,7 @@ from tec_evolve.core.wording import count, listing
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.suite_import import Source, read, require_judgeable, save, verifier_from
 from tec_evolve.lab.suite_summary import SuiteSummary, summary
+from tec_evolve.registry.state import Wear
 from tec_evolve.suites.normalise import key_of
 from tec_evolve.suites.reading import ReadOptions
 from tec_evolve.suites.suite import Suite
@@ -51,10 +52,14 @@ def amend(home: Home, name: str, amendment: Amendment, reason: str) -> SuiteChan
         require_judgeable(suite)
         same_judging = old and old.spec == suite.spec
         changed = [task.id for task in suite.tasks if not (old and same_judging and old.by_id[task.id] == task)]
-        if not changed or suite.seal == home.seal(name):
-            raise Refused(f"That changes nothing in {name}.", " ".join(notes) or "See `tec suite amend --help`.")
-        # New tasks make a new suite, and so a new try; only a correction may take up an old one.
         known = home.registry.state.members(name)
+        if suite.seal == home.seal(name) and known.keys() == suite.by_id.keys():
+            raise Refused(f"That changes nothing in {name}.", " ".join(notes) or "See `tec suite amend --help`.")
+        if removed := known.keys() - suite.by_id.keys():
+            notes.append(
+                f"{count(len(removed), 'task')} that the files lack {'was' if len(removed) == 1 else 'were'} dropped."
+            )
+        # New tasks make a new suite, and so a new try; only a correction may take up an old one.
         notes += save(home, suite, "amend" if all(task in known for task in changed) else "add", reason, changed)
     return _change(home, name, changed, notes).but(rescored=_rescore(home, home.suite(name), changed))
 
@@ -62,7 +67,10 @@ def amend(home: Home, name: str, amendment: Amendment, reason: str) -> SuiteChan
 def _from_disk(home: Home, name: str) -> Suite:
     """Moving a line to another file cannot seal a task that people have seen."""
     home.seal(name)
+    home.require_not_behind(name)
     suite, known = home.shelf.open_unsealed(name), home.registry.state.members(name)
+    if not suite.tasks:
+        raise BadInput(f"The files of {name} hold no task.", "Bring them back from your own repository.")
     if len(suite.by_id) < len(suite.tasks) or "" in suite.by_id:
         raise BadInput(f"Each task in {name} needs an id of its own.", "Add new tasks with `tec suite add`.")
     exposed = [
@@ -83,16 +91,24 @@ def _amended(suite: Suite, amendment: Amendment) -> tuple[Suite, list[str]]:
         task = find_tasks(suite, [amendment.task])[0]
         tasks[task.id] = task.but(expected=amendment.answer, also_accepted=[])
     if amendment.file:
-        rows = {key_of(row): row for row in read([amendment.file], amendment.options, spec.verifier).tasks}
-        keys = {task.id: key_of(task) for task in suite.tasks}
-        for id_, row in ((id_, rows[key]) for id_, key in keys.items() if key in rows):
-            stated = {
-                name: getattr(row, name) for name in ("verifier", "budget", "tags", "must_pass") if getattr(row, name)
-            }
-            tasks[id_] = tasks[id_].but(expected=row.expected, also_accepted=row.also_accepted, **stated)
+        reading = read([amendment.file], amendment.options, spec.verifier)
+        rows, keys = {key_of(row): row for row in reading.tasks}, {task.id: key_of(task) for task in suite.tasks}
+        for id_ in (id_ for id_, key in keys.items() if key in rows):
+            tasks[id_] = _corrected(tasks[id_], rows[keys[id_]], reading.columns)
         if unknown := [rows[key].source for key in rows.keys() - set(keys.values())]:
             notes.append(f"{count(len(unknown), 'row')} matched no task's input: {listing(sorted(unknown), 3)}.")
     return Suite(suite.name, spec, list(tasks.values())), notes
+
+
+def _corrected(task: Task, row: Task, columns: set[str]) -> Task:
+    """What the file has no column for stays as it is. Other accepted answers go with the answer that they stood beside."""
+    stated = {
+        name
+        for name in ("verifier", "budget", "tags", "must_pass", "also_accepted")
+        if name in columns or getattr(row, name)
+    }
+    stated |= {"expected", "also_accepted"} if row.answers[:1] not in ([], task.answers[:1]) else set()
+    return task.but(**{name: getattr(row, name) for name in stated})
 
 
 def _rescore(home: Home, suite: Suite, ids: list[str]) -> int:
@@ -118,7 +134,11 @@ def drop(home: Home, name: str, wanted: Sequence[str], reason: str) -> SuiteChan
         if len(gone) == len(suite.tasks):
             raise Refused(f"That would leave {name} empty.", f"Use `tec suite remove {name}`.")
         notes = save(
-            home, Suite(name, suite.spec, [task for task in suite.tasks if task.id not in gone]), "drop", reason
+            home,
+            Suite(name, suite.spec, [task for task in suite.tasks if task.id not in gone]),
+            "drop",
+            reason,
+            exposed=_open_keys(suite.by_id[id_] for id_ in gone),
         )
     return _change(home, name, sorted(gone), notes)
 
@@ -131,7 +151,17 @@ def reveal(home: Home, name: str, wanted: Sequence[str], reason: str) -> SuiteCh
         groups = {task.group for task in shown if task.split in SEALED_SPLITS}
         moved = [task.id for task in suite.tasks if task.group in groups]
         tasks = [task.but(split="train") if task.group in groups else task for task in suite.tasks]
-        notes = save(home, Suite(name, suite.spec, tasks), "reveal", reason) if groups else []
+        notes = (
+            save(
+                home,
+                Suite(name, suite.spec, tasks),
+                "reveal",
+                reason,
+                exposed=[key_of(suite.by_id[id_]) for id_ in moved],
+            )
+            if groups
+            else []
+        )
     return _change(home, name, moved, notes).but(revealed=[home.suite(name).by_id[task.id] for task in shown])
 
 
@@ -141,8 +171,14 @@ def attach(home: Home, capacity: str, suites: Sequence[str], reason: str) -> Sui
         names, before = list(dict.fromkeys(suites)), home.registry.capacity(capacity).suites
         if set(before) - set(names) or names[0] != before[0]:
             require_reason(reason)
+        for name in names:
+            home.seal(name)
         notes = save(
-            home, home.suite(names[0]), "regroup", f"Duplicates among the suites of {capacity}", beside=names[1:]
+            home,
+            home.suite(names[0]),
+            "regroup",
+            f"Duplicates among the suites of {capacity}",
+            beside=[*names[1:], *before],
         )
         home.registry.record(ev.SuitesAttached(capacity=capacity, suites=names, reason=reason))
     return summary(home, names[-1]).but(notes=notes)
@@ -152,15 +188,16 @@ def remove(home: Home, name: str, reason: str) -> str:
     """Returns where its files went."""
     with home.registry.locked():
         seal, registry = home.seal(name), home.registry
-        if users := [
-            capacity for capacity in registry.state.lab.capacities if name in registry.capacity(capacity).suites
-        ]:
-            raise Refused(
-                f"{listing(users)} is judged on {name}.", "Give it other suites first, with `tec suite attach`."
-            )
-        gone = dict.fromkeys(registry.state.members(name))
-        registry.record(ev.SuiteChanged(suite=name, action="remove", digest=seal, placed=gone, reason=reason))
+        gone, was_used = dict.fromkeys(registry.state.members(name)), registry.state.get(Wear, name)
+        seen = _open_keys(home.suite(name).tasks) if was_used else []
+        registry.record(
+            ev.SuiteChanged(suite=name, action="remove", digest=seal, placed=gone, exposed=seen, reason=reason)
+        )
         return str(home.shelf.set_aside(name, seal))
+
+
+def _open_keys(tasks: Iterable[Task]) -> list[str]:
+    return [key_of(task) for task in tasks if task.split not in SEALED_SPLITS]
 
 
 def find_tasks(suite: Suite, wanted: Sequence[str]) -> list[Task]:

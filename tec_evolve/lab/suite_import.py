@@ -1,7 +1,6 @@
 """Bring task files into a suite, and keep every linked suite's duplicates in one split."""
 
 import re
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,14 +12,16 @@ from tec_evolve.core import events as ev
 from tec_evolve.core.errors import BadInput, Refused
 from tec_evolve.core.parsing import parse_mapping, validate
 from tec_evolve.core.record import Record
-from tec_evolve.core.task import SPLITS, Split, Task
+from tec_evolve.core.task import OPEN_SPLITS, SPLITS, Split, Task
 from tec_evolve.core.verifier import KINDS, VerifierSpec
 from tec_evolve.core.wording import count, listing
 from tec_evolve.host.files import checked_name, read_yaml
+from tec_evolve.host.user_code import command_words
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.suite_summary import SuiteSummary, summary
 from tec_evolve.suites import verifiers
 from tec_evolve.suites.grouping import AUDIT_FROM, group
+from tec_evolve.suites.normalise import key_of
 from tec_evolve.suites.reading import Reading, ReadOptions, read_tasks
 from tec_evolve.suites.suite import Suite, SuiteFile
 
@@ -46,7 +47,7 @@ def verifier_from(stated: str | None) -> VerifierSpec | None:
         fields = parse_mapping(stated, "--verifier")
     elif colon:
         fields = (
-            {"kind": "command", "run": shlex.split(rest)}
+            {"kind": "command", "run": command_words(rest)}
             if kind == "command"
             else {"kind": "custom", "function": stated}
         )
@@ -60,7 +61,11 @@ def read(
 ) -> Reading:
     options = replace(options, needs_expected=not spec or verifiers.needs_expected(spec))
     readings = [read_tasks(source, options, split) for source in sources]
-    return Reading([task for one in readings for task in one.tasks], [note for one in readings for note in one.notes])
+    return Reading(
+        [task for one in readings for task in one.tasks],
+        [note for one in readings for note in one.notes],
+        {name for one in readings for name in one.columns},
+    )
 
 
 def fitting_verifier(tasks: list[Task]) -> VerifierSpec:
@@ -150,15 +155,21 @@ def _merged(old: list[Task], new: list[Task]) -> list[Task]:
 
 def linked(home: Home, names: Sequence[str]) -> list[str]:
     """These suites, and those that share a capacity with them, however indirectly."""
-    registry, found = home.registry, list(names)
+    registry, found = home.registry, list(dict.fromkeys(names))
     sets = [registry.capacity(capacity).suites for capacity in registry.state.lab.capacities]
     for name in found:
         found += dict.fromkeys(other for suites in sets if name in suites for other in suites if other not in found)
-    return found
+    return [name for name in found if name == names[0] or name in registry.state.lab.suites]
 
 
 def save(
-    home: Home, suite: Suite, action: Action, reason: str, amended: Sequence[str] = (), beside: Sequence[str] = ()
+    home: Home,
+    suite: Suite,
+    action: Action,
+    reason: str,
+    amended: Sequence[str] = (),
+    beside: Sequence[str] = (),
+    exposed: Sequence[str] = (),
 ) -> list[str]:
     """Group the suite with all that are linked to it, and record each one that changed. Returns notes."""
     suites = [suite, *(home.suite(name) for name in linked(home, [suite.name, *beside])[1:])]
@@ -168,6 +179,11 @@ def save(
         for one in suites
         for task in one.tasks
     ]
+    if seen := home.registry.state.exposed:
+        pooled = [
+            task.but(split="train") if task.split not in OPEN_SPLITS and key_of(task) in seen else task
+            for task in pooled
+        ]
     grouping = group(pooled, with_audit=len(suite.tasks) >= AUDIT_FROM)
     placed, notes = iter(grouping.tasks), []
     for one in suites:
@@ -176,9 +192,15 @@ def save(
             for old, new in zip(one.tasks, placed, strict=False)
         ]
         if moved := sum(old.split not in (None, new.split) for old, new in zip(one.tasks, tasks, strict=True)):
-            notes.append(f"{one.name}: {count(moved, 'task')} joined duplicates in a more exposed split.")
-        event = (action, reason, amended) if one is suite else ("regroup", f"Duplicates of tasks in {suite.name}", ())
-        _record(home, Suite(one.name, one.spec, tasks), *event)
+            notes.append(
+                f"{one.name}: {count(moved, 'task')} joined duplicates that are, or were, in a more exposed split."
+            )
+        event = ev.SuiteChanged(
+            suite=one.name, action="regroup", digest="", reason=f"Duplicates of tasks in {suite.name}"
+        )
+        if one is suite:
+            event = event.but(action=action, reason=reason, amended=list(amended), exposed=list(exposed))
+        _record(home, Suite(one.name, one.spec, tasks), event)
     if grouping.conflicts:
         places = listing((" and ".join(task.source for task in same[:2]) for same in grouping.conflicts), 3)
         notes.append(
@@ -187,14 +209,10 @@ def save(
     return notes
 
 
-def _record(home: Home, suite: Suite, action: Any, reason: str, amended: Sequence[str]) -> None:
+def _record(home: Home, suite: Suite, event: ev.SuiteChanged) -> None:
     state = home.registry.state
-    if suite.name in state.lab.suites and suite.seal == home.seal(suite.name) and action != "amend":
-        return
     before = state.members(suite.name)
     placed = {task.id: task.split for task in suite.tasks if before.get(task.id) != task.split}
     placed |= {task: None for task in before if task not in suite.by_id}
-    event = ev.SuiteChanged(
-        suite=suite.name, action=action, digest=suite.seal, placed=placed, amended=list(amended), reason=reason
-    )
-    home.shelf.save(suite, lambda: home.registry.record(event))
+    if placed or suite.seal != home.seal(suite.name):
+        home.shelf.save(suite, lambda: home.registry.record(event.but(digest=suite.seal, placed=placed)))

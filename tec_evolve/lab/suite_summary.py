@@ -47,7 +47,5 @@ def summary(home: Home, name: str) -> SuiteSummary:
         tags=dict(Counter(tag for task in suite.tasks for tag in task.tags).most_common()),
         wear={"mean": mean(wear), "most": max(wear, default=0)},
         detectable_gain=detectable_gain(min(count_groups(heldout), home.settings.policy.max_tasks), alpha_of_try(1)),
-        capacities=[
-            capacity for capacity in registry.state.lab.capacities if name in registry.capacity(capacity).suites
-        ],
+        capacities=registry.state.users_of(name),
     )

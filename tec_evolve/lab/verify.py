@@ -92,11 +92,13 @@ def _is_the_try_begun(case: Case, state: State) -> bool:
     entry = next(entry for entry in state.tries(plan.bound.parent) if entry.draw == plan.draw)
     begun = state.event_as(ev.TryBegun, entry.begun).plan
     members = state.members(plan.suite)
-    kept = [[task.id for task in tasks if members.get(task.id) == "heldout"] for tasks in (begun.tasks, begun.rest)]
-    used = [[task.id for task in tasks] for tasks in (plan.tasks, plan.rest)]
-    as_begun = [[task.id for task in tasks] for tasks in (begun.tasks, begun.rest)]
-    same_terms = plan.but(tasks=[], rest=[]) == begun.but(tasks=[], rest=[])
-    return same_terms and used in (kept, as_begun) and plan.alpha == alpha_of_try(plan.number)
+    for before, now in ((begun.tasks, plan.tasks), (begun.rest, plan.rest)):
+        used = {task.id for task in now}
+        if [task.id for task in before if task.id in used or members.get(task.id) == "heldout"] != [
+            task.id for task in now
+        ]:
+            return False
+    return plan.but(tasks=[], rest=[]) == begun.but(tasks=[], rest=[]) and plan.alpha == alpha_of_try(plan.number)
 
 
 def _version_problems(registry: Registry, version: Version) -> Iterator[str]:

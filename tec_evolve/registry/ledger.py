@@ -140,6 +140,8 @@ class Registry:
 
     def capacity(self, name: str) -> CapacityState:
         known = self.state.lab.capacities
+        if "@" in name and name.partition("@")[0] in known:
+            raise BadInput("This is about a capacity, not one version.", f"Write {name.partition('@')[0]} alone.")
         if name not in known:
             remedy = f"There is: {listing(known)}." if known else "Create one with `tec new`."
             raise BadInput(f"There is no capacity named {name!r}.", remedy)

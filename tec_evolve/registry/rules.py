@@ -8,10 +8,12 @@ from collections.abc import Iterable
 
 from tec_evolve.core import events as ev
 from tec_evolve.core.errors import Refused
+from tec_evolve.core.task import SPLITS
 from tec_evolve.core.verdict import Verdict, outcome_of
 from tec_evolve.host.files import checked_name
 from tec_evolve.registry.state import (
     CapacityState,
+    Exposed,
     Members,
     State,
     SuiteState,
@@ -141,7 +143,16 @@ def _change_suite(state: State, event: ev.SuiteChanged, event_id: str) -> None:
     old = state.get(SuiteState, name) or SuiteState()
     basis = old.basis if event.action in ("amend", "drop") else event.digest
     state.put(SuiteState(digest=event.digest, basis=basis, events=[*old.events, event_id]), name)
-    splits = state.members(name) | event.placed
+    if event.action == "remove" and (users := state.users_of(name)):
+        raise Refused(
+            f"{', '.join(users)} is judged on {name}.", "Give it other suites first, with `tec suite attach`."
+        )
+    if event.exposed:
+        state.put(Exposed(keys=sorted(state.exposed.union(event.exposed))))
+    known = state.members(name)
+    splits = known | {
+        task: split and min(split, known.get(task, split), key=SPLITS.index) for task, split in event.placed.items()
+    }
     state.put(Members(splits={task: split for task, split in splits.items() if split}), name)
     others = [suite for suite in state.lab.suites if suite != name]
     state.put(state.lab.but(suites=others if event.action == "remove" else sorted([*others, name])))

@@ -64,6 +64,10 @@ class Members(Record):
     splits: dict[str, Split] = Field(default_factory=dict)
 
 
+class Exposed(Record):
+    keys: list[str] = Field(default_factory=list)
+
+
 class Wear(Record):
     uses: dict[str, int] = Field(default_factory=dict)
 
@@ -113,6 +117,13 @@ class State:
     def members(self, suite: str) -> dict[str, Split]:
         return (self.get(Members, suite) or Members()).splits
 
+    @property
+    def exposed(self) -> set[str]:
+        return set((self.get(Exposed) or Exposed()).keys)
+
+    def users_of(self, suite: str) -> list[str]:
+        return [name for name in self.lab.capacities if suite in self.need(CapacityState, name).suites]
+
     def tries(self, parent_digest: str) -> list[Try]:
         return (self.get(Tries, parent_digest) or Tries()).tries
 
@@ -133,6 +144,7 @@ PATHS: dict[type[Record], str] = {
     Version: "capacities/{}/versions/{}.json",
     SuiteState: "suites/{}/state.json",
     Members: "suites/{}/members.json",
+    Exposed: "exposed.json",
     Wear: "suites/{}/wear.json",
     Tries: "tries/{}.json",
 }

@@ -12,7 +12,7 @@ from tec_evolve.core.capacity import DESIGN, PROMPT, Capacity, design_file
 from tec_evolve.core.design import Design, Places
 from tec_evolve.core.errors import BadInput
 from tec_evolve.core.parsing import decode, dump_yaml, parse_mapping, validate
-from tec_evolve.host.files import read_file, read_folder, write_file
+from tec_evolve.host.files import read_file, read_folder, read_yaml, write_file
 
 SKILLS = "skills/"
 
@@ -30,10 +30,18 @@ class WorkingCopy:
         self.places = places or self._stated_places()
 
     def _stated_places(self) -> Places:
-        path = self.folder / DESIGN
-        if not path.exists():
-            return Places()
-        return validate(Places, parse_mapping(decode(read_file(path), path), path).get("files") or {}, f"{path}, files")
+        """The last places seen are remembered, so that a lost or broken capacity.yaml cannot misdirect a rollback."""
+        path, memo = self.folder / DESIGN, self.lab / "registry" / ".history" / f"{self.folder.name}.places"
+        remembered = read_yaml(Places, memo) if memo.exists() else Places()
+        try:
+            stated = parse_mapping(decode(read_file(path), path), path)
+        except BadInput:
+            return remembered
+        places = validate(Places, stated.get("files") or {}, f"{path}, files")
+        if places != remembered and memo.parent.exists():
+            with suppress(OSError):
+                write_file(memo, dump_yaml(places.model_dump()).encode())
+        return places
 
     def path(self, name: str) -> Path:
         if name == PROMPT and self.places.prompt:
@@ -48,7 +56,7 @@ class WorkingCopy:
             files[PROMPT] = read_file(self.path(PROMPT))
         if self.places.skills:
             files |= {SKILLS + name: data for name, data in read_folder(self.lab / self.places.skills).items()}
-        if DESIGN in files:
+        with suppress(KeyError, BadInput):  # A broken one is reported when it is used, and can be restored.
             files[DESIGN] = _without_places(files[DESIGN])
         return Capacity(files)
 

@@ -20,6 +20,9 @@ class Shelf:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
+    def seal_on_disk(self, name: str) -> str:
+        return seal_of(*self._read(name))
+
     def open(self, name: str, seal: str) -> Suite:
         folder = self.folder / name
         if self._staging(name, seal).exists():

@@ -1,7 +1,6 @@
 """Any program, such as a coding agent, edits a scratch copy of the capacity with the training evidence beside it."""
 
 import os
-import shlex
 import threading
 from collections.abc import Iterable, Iterator
 
@@ -24,8 +23,9 @@ one-line summary last.
 
 
 def propose(program: str, brief: Brief) -> Iterator[Edit]:
-    if not (words := shlex.split(program)):
+    if not program.strip():
         raise BadInput("The command proposer needs a program.", 'Write --proposer "command:PROGRAM ARGUMENTS".')
+    words = user_code.command_words(program)
     instruction, scripts = INSTRUCTION + evidence(brief), user_code.files_named(words, brief.lab)
     failures = [
         {"input": one.task.text, "expected": one.task.answers, "reply": one.reply, "feedback": one.feedback}

@@ -19,6 +19,8 @@ __all__ = ["ReadOptions", "Reading", "read_tasks"]
 class Reading:
     tasks: list[Task] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    columns: set[str] = field(default_factory=set)
+    """The optional fields of a task that the file has a column for."""
 
 
 def read_tasks(source: str | Path, options: ReadOptions, split: Split | None = None) -> Reading:
@@ -26,7 +28,7 @@ def read_tasks(source: str | Path, options: ReadOptions, split: Split | None = N
     if not rows:
         raise BadInput(f"{source} holds no tasks.")
     columns = assign_roles(list(dict.fromkeys(name for row in rows for name in row.cells)), options, source)
-    reading, unsupported = Reading(), list[str]()
+    reading, unsupported = Reading(columns=set(columns.extras)), list[str]()
     for row in rows:
         task = task_from(row, columns, options, unsupported)
         if task:
