@@ -172,6 +172,7 @@ class TestResume:
         )
         child = psutil.Process(int(eventually(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text())))
         if isinstance(ending, signal.Signals):
+            time.sleep(0.5)  # tec needs a moment to note the child that it has started.
             command.send_signal(ending)
         assert b"Traceback" not in command.communicate(timeout=60)[0]
         assert command.returncode == {signal.SIGKILL: -9, "--max-seconds": 4, "task budget": 0}.get(ending, 130)

@@ -132,6 +132,12 @@ seen = "".join([sys.stdin.read(), str(os.environ), *(path.read_text(errors="repl
 open("prompt.md", "a").write("skill+50")
 print("saw train" * ("parcel 1003" in seen), "saw sealed" * ("zq" + "marker" in seen), "saw git" * any(".git" in path.parts for path in paths))
 """
+STEPWISE = """
+from tec_evolve.proposing import Edit
+def propose(brief):
+    line = f"skill+{14 + len(brief.lost)}\\n"
+    yield Edit(brief.capacity.with_files({"prompt.md": (brief.capacity.prompt + line).encode()}), line)
+"""
 RECORDER = """
 def propose(brief):
     open(brief.lab / "handed.txt", "w").write(repr([value for value in vars(brief).values() if not callable(value)]))
@@ -168,3 +174,12 @@ def test_no_proposer_is_handed_a_sealed_task_or_can_find_one(tec, provider, tmp_
     )
     assert ("parcel 1003" in handed, "zqmarker" in handed, "parcel 2003" in handed) == (True, False, False)
     assert "zqmarker" not in tec("diff", f"bot@{step['version']}")
+
+
+def test_a_gain_too_small_to_prove_is_kept_for_the_next_step(tec):
+    tec.write("stepwise.py", STEPWISE)
+    steps = tec.start(40, select=100).json(
+        "evolve", "bot", "--proposer", "stepwise:propose", "--steps", 2, "--approve"
+    )["steps"]
+    assert [step["approved"] for step in steps] == [False, True]
+    assert tec_evolve.load("bot", lab=tec.path).prompt.count("skill+") == 2

@@ -1,4 +1,4 @@
-"""Candidates that lost a race but were best on some tasks, kept to be combined with a winner or raced again."""
+"""Candidates that did not go live but were best on some tasks, kept to be combined with a winner or raced again."""
 
 from dataclasses import dataclass, field
 
@@ -19,16 +19,18 @@ class Archive:
     def partner(
         self, parent: Capacity, before: dict[str, float], winner: Entrant, rivals: list[Entrant]
     ) -> Entrant | None:
-        """Keep the promising losers, and return the winner combined with the one that best covers its failures."""
+        """Keep the promising entrants, and return the winner combined with the kept one that best covers its failures.
+
+        The winner is kept too: a gain too small to prove alone may pass together with the next.
+        """
 
         def covers(rival: Entrant) -> float:
             return sum(max(0, score - winner.scores.get(task, 1)) for task, score in rival.scores.items())
 
-        useful = sorted(
-            (rival for rival in rivals if covers(rival) and _is_promising(rival, before)), key=covers, reverse=True
-        )
-        self._kept = [*((parent, rival) for rival in useful), *self._kept][:MOST_KEPT]
-        for rival in useful:
+        promising = [rival for rival in rivals if _is_promising(rival, before)]
+        known = [*promising, *(rival for _, rival in self._kept)]
+        self._kept = [*((parent, rival) for rival in promising), *self._kept][:MOST_KEPT]
+        for rival in sorted(filter(covers, known), key=covers, reverse=True) if winner in promising else ():
             both = carried(parent, rival.edit.capacity, winner.edit.capacity)
             if both and both.digest != winner.edit.capacity.digest:
                 summary, unsealed = (
@@ -39,6 +41,9 @@ class Archive:
                     "+".join(dict.fromkeys([winner.proposer, rival.proposer])), Edit(both, summary, unsealed)
                 )
         return None
+
+    def forget(self, digest: str) -> None:
+        self._kept = [(base, rival) for base, rival in self._kept if rival.edit.capacity.digest != digest]
 
     def take(self, live: Capacity) -> list[Entrant]:
         """Those kept from an earlier live version, carried onto this one. Each gets one more race."""

@@ -112,6 +112,8 @@ class Evolver:
             runner,
             announce=self.announce,
         ).gate()
+        if verdict.verdict == "fail":
+            self.search.archive.forget(version.digest)
         approved = verdict.verdict == "pass" and self.approve is not None
         if approved and self.approve:
             self.approve(version)

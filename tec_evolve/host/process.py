@@ -48,6 +48,7 @@ def run(
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         given.write(stdin.encode())
         given.seek(0)
+        _tell_reaper(0)  # So that it is running before there is anything to reap.
         try:
             child = subprocess.Popen(
                 command, cwd=folder, env=env, stdin=given, stdout=out, stderr=err, start_new_session=True

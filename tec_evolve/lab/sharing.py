@@ -75,7 +75,8 @@ def require_pass_holds(home: Home, version: Version) -> None:
         theirs = {entry.draw for entry in incoming.state.tries(plan.bound.parent)}
     unknown = len(theirs - {entry.draw for entry in registry.state.tries(plan.bound.parent)})
     if unknown and plan.draw not in theirs and at_number(gated, plan.number + unknown).verdict.verdict != "pass":
-        cause = f"Others have made {count(unknown, 'try', 'tries')} against this parent. With those counted, {version} does not pass."
+        cause = f"Others have made {count(unknown, 'try', 'tries')} against this parent."
+        cause += f" With those counted, {version} does not pass."
         raise Refused(cause, "Run `tec pull`.")
 
 

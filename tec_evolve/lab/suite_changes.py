@@ -101,7 +101,7 @@ def _amended(suite: Suite, amendment: Amendment) -> tuple[Suite, list[str]]:
 
 
 def _corrected(task: Task, row: Task, columns: set[str]) -> Task:
-    """What the file has no column for stays as it is. Other accepted answers go with the answer that they stood beside."""
+    """What the file has no column for stays, but other accepted answers go with the answer that they stood beside."""
     stated = {
         name
         for name in ("verifier", "budget", "tags", "must_pass", "also_accepted")
