@@ -135,7 +135,7 @@ print("saw train" * ("parcel 1003" in seen), "saw sealed" * ("zq" + "marker" in 
 STEPWISE = """
 from tec_evolve.proposing import Edit
 def propose(brief):
-    line = f"skill+{14 + len(brief.lost)}\\n"
+    line = f"skill+{9 + len(brief.lost)}\\n"
     yield Edit(brief.capacity.with_files({"prompt.md": (brief.capacity.prompt + line).encode()}), line)
 """
 RECORDER = """
@@ -178,7 +178,7 @@ def test_no_proposer_is_handed_a_sealed_task_or_can_find_one(tec, provider, tmp_
 
 def test_a_gain_too_small_to_prove_is_kept_for_the_next_step(tec):
     tec.write("stepwise.py", STEPWISE)
-    steps = tec.start(40, select=100).json(
+    steps = tec.start(60, select=100).json(
         "evolve", "bot", "--proposer", "stepwise:propose", "--steps", 2, "--approve"
     )["steps"]
     assert [step["approved"] for step in steps] == [False, True]
