@@ -38,7 +38,7 @@ def test_examples_from_failures_pass_and_await_a_person(lab, provider):
 
 
 def test_reflect_races_its_proposals_and_keeps_the_losers_on_record(lab, provider):
-    writes(provider, *map(prompt_with, ("skill-20", "skill+45", "Be kind.", "skill+10")))
+    writes(provider, *map(prompt_with, ("skill-20", "skill+45", "Be kind.", "Be brief.")))
     [step] = lab.json("evolve", "bot", "--proposer", "reflect", *WRITER, "--approve")["steps"]
     assert (step["verdict"], tec_evolve.load("bot", lab=lab.path).prompt) == ("pass", PROMPT + "skill+45\n")
     assert [rival["outcome"] for rival in step["rivals"]] == [

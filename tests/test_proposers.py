@@ -136,7 +136,7 @@ STEPWISE = """
 from tec_evolve.proposing import Edit
 def propose(brief):
     line = f"skill+{9 + len(brief.lost)}\\n"
-    yield Edit(brief.capacity.with_files({"prompt.md": (brief.capacity.prompt + line).encode()}), line)
+    yield Edit(brief.capacity.with_files({"prompt.md": (brief.capacity.prompt + line).encode()}), line.strip())
 """
 RECORDER = """
 def propose(brief):

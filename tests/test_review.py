@@ -159,6 +159,15 @@ def test_the_mirror_on_a_real_server(lab, tmp_path, monkeypatch):
         inputs = [trace.data.spans[0].inputs["input"] for trace in client.search_traces(locations=[experiment])]
         assert [bool(re.search(r"parcel 10\d\d", text)) for text in inputs] == [True] * 3
 
+        from mlflow.entities import Expectation
+        from mlflow.tracing.client import TracingClient
+
+        trace_id = client.search_traces(locations=[experiment])[0].info.trace_id
+        TracingClient(uri).log_assessment(trace_id, Expectation("expected_response", "corrected"))
+        lab("suite", "add", "logged", "mlflow:tec/bot")
+        [task] = lab.tasks("train", "logged")
+        assert (task["input"] in inputs, task["expected"], trace_id in task["source"]) == (True, "corrected", True)
+
         lab.ship("skill+50")
         assert client.load_prompt("prompts:/bot@live", cache_ttl_seconds=0).template == PROMPT + "skill+50\n"
         lab("new", "copy", "--prompt", "prompts:/bot@live", "--suite", "parcels")

@@ -30,7 +30,7 @@ class Archive:
         promising = [rival for rival in rivals if _is_promising(rival, before)]
         known = [*promising, *(rival for _, rival in self._kept)]
         self._kept = [*((parent, rival) for rival in promising), *self._kept][:MOST_KEPT]
-        for rival in sorted(filter(covers, known), key=covers, reverse=True) if winner in promising else ():
+        for rival in sorted(known, key=covers, reverse=True) if winner in promising else ():
             both = carried(parent, rival.edit.capacity, winner.edit.capacity)
             if both and both.digest != winner.edit.capacity.digest:
                 summary, unsealed = (

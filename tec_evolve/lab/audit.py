@@ -86,6 +86,8 @@ def measure(home: Home, name: str, value: float | None, terms: Terms) -> Audit:
     measured = {label: _measured(label, result, scores, spends[label], tasks, bar) for label in scores}
     first, live = measured.get("v1"), measured.get(result.trail[-1].version)
     payback = _payback(result.invested, first, live, value) if first and live and first is not live else None
+    if first and live and first is not live and not payback:
+        result.notes.append("The baseline solves nothing, so when the gain repays its cost needs a price and --value.")
     return result.but(audit_tasks=len(tasks), measured=list(measured.values()), payback=payback)
 
 
