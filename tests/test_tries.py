@@ -23,6 +23,7 @@ def test_tries_against_one_parent_share_one_budget(lab):
     alphas = [lab.gate(lab.propose(f"Wording {letter}."))["alpha"] for letter in "abc"]
     assert alphas == pytest.approx([0.05 / 2, 0.05 / 6, 0.05 / 12])
     assert lab.json("suite", "show", "parcels")["wear"] == {"mean": 3, "most": 3}
+    assert "tasks used 3 times" in lab("why", "bot@v4")
 
 
 def test_gating_again_replays_the_same_scores(noisy, provider):

@@ -128,6 +128,7 @@ class Verdict(Record):
     gain: Gain | None = None
     try_number: int | None = None
     alpha: float | None = None
+    wear: float | None = Field(None, description="How many tries have drawn each of its held-out tasks, on average")
     replayed: bool = False
     flags: list[str] = Field(default_factory=list)
     bound: Binding

@@ -16,6 +16,8 @@ from tec_evolve.gate.judging import gain_in, judge
 from tec_evolve.gate.scoreboard import ANCHOR, PARENT, Scoreboard
 from tec_evolve.gate.trial import Trial
 from tec_evolve.registry import rules
+from tec_evolve.registry.state import Wear
+from tec_evolve.stats.summary import mean
 from tec_evolve.suites.suite import sample
 
 SKIPPED = Check(status="skipped", summary="Not reached.")
@@ -203,6 +205,7 @@ class Gatekeeper:
             gain=gain_in(checks),
             try_number=plan.number if plan else None,
             alpha=plan.alpha if plan else None,
+            wear=self._wear(plan) if plan else None,
             replayed=bool(plan and before and before.verdict.verdict != "error"),
             flags=flags,
             bound=bound,
@@ -210,3 +213,7 @@ class Gatekeeper:
             models=self._arms.models if self._arms else {},
             retired_models=self._arms.retired if self._arms else [],
         )
+
+    def _wear(self, plan: Plan) -> float:
+        uses = self._registry.state.need(Wear, plan.suite).uses
+        return mean(uses.get(task.id, 0) for task in plan.tasks)

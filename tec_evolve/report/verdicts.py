@@ -27,7 +27,8 @@ def verdict(screen: Screen, verdict: Verdict) -> None:
 def terms(verdict: Verdict) -> str:
     alpha = PROMISE if verdict.goal == "required" else verdict.alpha  # Harm is always looked for at the same level.
     attempt = f" · try {verdict.try_number}, α = {alpha:.2g}" if verdict.try_number else " · no try spent"
-    return f"goal: {verdict.goal}{attempt}" + " · replayed from its stored scores" * verdict.replayed
+    wear = f" · tasks used {verdict.wear:.3g} times" if verdict.wear and verdict.wear > 1 else ""
+    return f"goal: {verdict.goal}{attempt}{wear}" + " · replayed from its stored scores" * verdict.replayed
 
 
 def checks(screen: Screen, found: dict[str, Check]) -> None:
