@@ -133,7 +133,7 @@ def test_the_mirror_on_a_real_server(lab, tmp_path, monkeypatch):
         "--workers",
         "1",
     ]
-    env = os.environ | DEFAULTS | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    env = os.environ | DEFAULTS
     server = subprocess.Popen(
         [sys.executable, "-m", "mlflow", *words],
         env=env,
