@@ -5,6 +5,7 @@ python benchmarks/optimisers.py banking77 --data PATH/TO/banking77 [--model M --
 """
 
 import argparse
+import os
 import tempfile
 import time
 from collections.abc import Callable
@@ -19,6 +20,7 @@ from tec_evolve.core.settings import Settings
 from tec_evolve.models.embedded.embedder import embed
 from tec_evolve.models.gateway import Gateway
 from tec_evolve.models.meter import Meter
+from tec_evolve.models.remote import ENVIRONMENT
 from tec_evolve.models.request import Request
 from tec_evolve.runtime.retrieve import index_of
 
@@ -63,6 +65,7 @@ class Contest:
 
     def dspy(self) -> Program:
         """KNNFewShot, with our embedding model. It sends plain turns: a small model cannot follow field markers."""
+        os.environ.update(ENVIRONMENT)  # Or it may fetch a list of models from the internet.
         import dspy
 
         contest = self

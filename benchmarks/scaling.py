@@ -12,6 +12,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 from statistics import median
+from unittest import mock
 
 from endpoint import endpoint, questions, scripted_lab
 
@@ -19,12 +20,14 @@ import tec_evolve
 from tec_evolve.core import events as ev
 from tec_evolve.core.provenance import Provenance
 from tec_evolve.registry.ledger import Registry
+from tec_evolve.registry.store import SETTINGS
 
 
 def lab_with_history(folder: str, versions: int, events: int) -> tec_evolve.Lab:
     """Every other version is left open. The padding goes through the registry's own code."""
     lab = scripted_lab(folder, heldout=questions(range(20)))
-    with closing(Registry(lab.path / "registry/.history/.git", lab.path)) as registry:
+    unsynced = mock.patch.dict(SETTINGS, {"core.fsync": "none"})  # Only to build it sooner.
+    with unsynced, closing(Registry(lab.path / "registry/.history/.git", lab.path)) as registry:
         live = registry.live("agent")
         for number in range(versions - 1):
             edited = registry.load(live).with_files({"prompt.md": f"Version {number}".encode()})

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from endpoint import MODEL, endpoint, questions, scripted_lab
 
-from tec_evolve.models.remote import load_litellm
+from tec_evolve.models.remote import ENVIRONMENT, load_litellm
 
 TASKS, CONNECTIONS = 1280, 64
 STEP_SECONDS, WORKERS = 0.25, 8
@@ -40,9 +40,10 @@ def litellm_loop() -> float:
 
 
 def dspy_evaluate() -> float:
+    os.environ.update(ENVIRONMENT)  # Or it fetches a list of models from the internet.
     import dspy
 
-    dspy.configure(lm=dspy.LM(MODEL, api_base=os.environ["OPENAI_API_BASE"], cache=False))
+    dspy.configure(lm=dspy.LM(MODEL, "chat", api_base=os.environ["OPENAI_API_BASE"], cache=False))
     devset = [dspy.Example(question=row["input"]).with_inputs("question") for row in questions(range(TASKS))]
     evaluate = dspy.Evaluate(devset=devset, metric=lambda task, result: result.answer == "yes", num_threads=CONNECTIONS)
     return timed(lambda: evaluate(dspy.Predict("question -> answer")))
@@ -79,7 +80,7 @@ def makespan(name: str, graph: dict[str, list[str]]) -> None:
 
 
 if __name__ == "__main__":
-    with endpoint(1.0, lambda request: "[[ ## answer ## ]]\nyes\n\n[[ ## completed ## ]]") as calls:
+    with endpoint(1.0, lambda request: '{"answer": "yes"}') as calls:
         for runner in (tec, dspy_evaluate, litellm_loop):
             before, seconds = calls.value, runner()
             print(

@@ -1,14 +1,19 @@
 """LiteLLM's list of models and prices, read from its package: importing it takes seconds."""
 
 import json
+import threading
 from functools import cache
 from importlib.metadata import distribution
 from typing import Any
 
+_reading = threading.Lock()
+
 
 def listing_of(model: str) -> dict[str, Any]:
     """Empty for a model that LiteLLM does not know."""
-    return _catalogue().get(model) or _catalogue().get(model.partition("/")[2]) or {}
+    with _reading:  # Or every worker would parse it at once.
+        known = _catalogue()
+    return known.get(model) or known.get(model.partition("/")[2]) or {}
 
 
 @cache

@@ -21,7 +21,7 @@ PREFIX = "openai/"
 REWRITTEN = re.compile(r"gpt-[5-9]|(^|/)o\d|audio|responses/")
 CONNECTION_VARIABLES = ("OPENAI_ORGANIZATION", "SSL_VERIFY", "SSL_CERTIFICATE")
 
-_per_thread = threading.local()
+_per_thread, _loading = threading.local(), threading.Lock()
 
 
 def serves(request: Request) -> bool:
@@ -70,9 +70,6 @@ def _client() -> Any:
     if not hasattr(_per_thread, "client"):
         _per_thread.client = httpx.Client(verify=_certificates())
     return _per_thread.client
-
-
-_loading = threading.Lock()
 
 
 def _certificates() -> Any:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import tempfile
 import time
@@ -12,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import git
-from git.objects.fun import tree_entries_from_data
 
 from tec_evolve.core.errors import BadInput, Damaged, Unfinished
 from tec_evolve.host.files import checked_path, scratch_folder
@@ -20,6 +20,8 @@ from tec_evolve.registry.identity import Identity
 
 FOLDER_MODE = 0o040000
 FILE_MODE = 0o100644
+TREE_ENTRY = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
+OBJECTS_KEPT = 64
 STALE_LOCK_SECONDS = 2
 OLDEST_GIT = (2, 36)
 SETTINGS = {"core.fsync": "committed", "core.hooksPath": os.devnull, "gc.auto": "0"}
@@ -61,7 +63,7 @@ class Store:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._git = shielded_git(path)
-        self._trees: dict[str, Entries] = {}
+        self._recent: dict[str, bytes] = {}
 
     def close(self) -> None:
         self._git.clear_cache()
@@ -88,6 +90,13 @@ class Store:
         return found.decode() if isinstance(found, bytes) else found
 
     def read(self, object_id: str) -> bytes:
+        if object_id not in self._recent:
+            if len(self._recent) == OBJECTS_KEPT:
+                self._recent.clear()
+            self._recent[object_id] = self._read(object_id)
+        return self._recent[object_id]
+
+    def _read(self, object_id: str) -> bytes:
         try:
             _, _, size, data = self._git.get_object_data(object_id)
         except (ValueError, OSError):
@@ -103,13 +112,15 @@ class Store:
         return lines[0][1], [line[1] for line in lines if line[:1] == ["parent"]]
 
     def entries(self, tree: str | None) -> Entries:
-        if tree and tree not in self._trees:
-            self._trees[tree] = {name: (mode, id_.hex()) for id_, mode, name in tree_entries_from_data(self.read(tree))}
-        return self._trees[tree] if tree else {}
+        found = TREE_ENTRY.findall(self.read(tree)) if tree else []
+        return {name.decode(errors="replace"): (int(mode, 8), id_.hex()) for mode, name, id_ in found}
 
     def find(self, tree: str | None, path: str) -> str | None:
+        """A search of each tree's bytes, so that a folder of thousands costs no more than one of ten."""
         for name in path.split("/"):
-            tree = self.entries(tree).get(name, (0, None))[1]
+            data, wanted = self.read(tree) if tree else b"", b" %b\0" % name.encode()
+            found = (data.partition(b"%o%b" % (mode, wanted))[2][:20] for mode in (FILE_MODE, FOLDER_MODE))
+            tree = next(filter(None, found), b"").hex() or None
         return tree
 
     def files(self, tree: str, prefix: str = "") -> dict[str, bytes]:
