@@ -43,7 +43,9 @@ def dspy_evaluate() -> float:
     os.environ.update(ENVIRONMENT)  # Or it fetches a list of models from the internet.
     import dspy
 
-    dspy.configure(lm=dspy.LM(MODEL, "chat", api_base=os.environ["OPENAI_API_BASE"], cache=False))
+    dspy.configure(
+        lm=dspy.LM(MODEL, "chat", api_base=os.environ["OPENAI_API_BASE"], cache=False), adapter=dspy.ChatAdapter()
+    )
     devset = [dspy.Example(question=row["input"]).with_inputs("question") for row in questions(range(TASKS))]
     evaluate = dspy.Evaluate(devset=devset, metric=lambda task, result: result.answer == "yes", num_threads=CONNECTIONS)
     return timed(lambda: evaluate(dspy.Predict("question -> answer")))
@@ -80,7 +82,7 @@ def makespan(name: str, graph: dict[str, list[str]]) -> None:
 
 
 if __name__ == "__main__":
-    with endpoint(1.0, lambda request: '{"answer": "yes"}') as calls:
+    with endpoint(1.0, lambda request: "[[ ## answer ## ]]\nyes\n\n[[ ## completed ## ]]") as calls:
         for runner in (tec, dspy_evaluate, litellm_loop):
             before, seconds = calls.value, runner()
             print(
