@@ -8,7 +8,9 @@ from tec_evolve.commands import tec
 
 
 def sections(command: click.Command, name: str, parent: click.Context | None = None) -> Iterator[str]:
-    context = click.Context(command, parent, name, terminal_width=110, max_content_width=110)
+    context = click.Context(
+        command, parent, name, terminal_width=110, max_content_width=110, **command.context_settings
+    )
     yield f"## {context.command_path}\n\n```text\n{command.get_help(context)}\n```\n"
     for inner_name, inner in getattr(command, "commands", {}).items():
         yield from sections(inner, inner_name, context)
