@@ -17,10 +17,10 @@ from problems import EMBEDDED, EXAMPLES_SHOWN, SETTINGS, Problem, banking77, dat
 import tec_evolve
 from tec_evolve.core.attempt import Spend
 from tec_evolve.core.settings import Settings
+from tec_evolve.host.offline import LITELLM_OFFLINE
 from tec_evolve.models.embedded.embedder import embed
 from tec_evolve.models.gateway import Gateway
 from tec_evolve.models.meter import Meter
-from tec_evolve.models.remote import ENVIRONMENT
 from tec_evolve.models.request import Request
 from tec_evolve.runtime.retrieve import index_of
 
@@ -65,7 +65,7 @@ class Contest:
 
     def dspy(self) -> Program:
         """KNNFewShot, with our embedding model. It sends plain turns: a small model cannot follow field markers."""
-        os.environ.update(ENVIRONMENT)  # Or it may fetch a list of models from the internet.
+        os.environ.update(LITELLM_OFFLINE)  # Or it may fetch a list of models from the internet.
         import dspy
 
         contest = self

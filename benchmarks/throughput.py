@@ -11,7 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from endpoint import MODEL, endpoint, questions, scripted_lab
 
-from tec_evolve.models.remote import ENVIRONMENT, load_litellm
+from tec_evolve.host.offline import LITELLM_OFFLINE
+from tec_evolve.models.remote import load_litellm
 
 TASKS, CONNECTIONS = 1280, 64
 STEP_SECONDS, WORKERS = 0.25, 8
@@ -40,7 +41,7 @@ def litellm_loop() -> float:
 
 
 def dspy_evaluate() -> float:
-    os.environ.update(ENVIRONMENT)  # Or it fetches a list of models from the internet.
+    os.environ.update(LITELLM_OFFLINE)  # Or it fetches a list of models from the internet.
     import dspy
 
     dspy.configure(

@@ -10,13 +10,13 @@ from tec_evolve.core.errors import BadInput
 from tec_evolve.core.provenance import Run
 from tec_evolve.core.task import SPLITS
 from tec_evolve.core.verdict import GOALS, Verdict
+from tec_evolve.engine.runs import MOST_ERRORS
 from tec_evolve.evolve.loop import Evolution
 from tec_evolve.lab.comparison import compare_file
 from tec_evolve.report import measurements, verdicts
 from tec_evolve.report.screen import Screen
 
 EXIT_STATUS = {"pass": 0, "fail": 1, "inconclusive": 3, "error": 4}
-MOST_ERRORS = 0.25
 
 
 def _run_status(run: Run) -> int:

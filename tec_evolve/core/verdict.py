@@ -138,6 +138,11 @@ class Verdict(Record):
     spend: Spend = Field(default_factory=Spend, description="What was paid to reach this verdict")
 
 
+def all_pass(checks: dict[str, Check]) -> bool:
+    """Of the checks made so far."""
+    return all(check.status == "pass" for check in checks.values())
+
+
 def outcome_of(checks: Iterable[Check]) -> Outcome:
     statuses = [check.status for check in checks]
     if statuses == ["pass"] * len(CHECKS):

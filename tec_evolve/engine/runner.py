@@ -58,8 +58,7 @@ class Runner:
         try:
             yield from schedule.run(jobs, AHEAD_PER_WORKER * workers if may_stop else max(AHEAD, workers))
         except BaseException as error:
-            out_of_time = meter.seconds_left is not None and meter.seconds_left <= 0
-            if out_of_time or not isinstance(error, GeneratorExit | BudgetSpent):
+            if meter.out_of_time or not isinstance(error, GeneratorExit | BudgetSpent):
                 self.gateway.cancelled.set()
             raise
         finally:

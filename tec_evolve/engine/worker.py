@@ -75,7 +75,7 @@ class Worker:
         attempt = Attempt(task=job.task.id, repeat=job.repeat)
         waited = self.gateway.waited()
         try:
-            attempt.output = self.stored(job) or self._output(job)
+            attempt.output = self._output(job)
             attempt.score = self.score(job.suite, job.task, attempt.output) if job.suite and job.scored else None
         except AttemptError as error:
             attempt.error = redact(str(error))
@@ -83,7 +83,10 @@ class Worker:
         return attempt
 
     def stored(self, job: Job) -> Output | None:
-        output = self.journal.output(self.key(job))
+        return self._stored(self.key(job))
+
+    def _stored(self, key: str) -> Output | None:
+        output = self.journal.output(key)
         return output if output and self._is_current(output) else None
 
     def budget(self, task: Task) -> Budget:
@@ -116,6 +119,8 @@ class Worker:
 
     def _output(self, job: Job) -> Output:
         key, produce = self.key(job), self.elsewhere or self._agents.run
+        if stored := self._stored(key):
+            return stored
 
         def made() -> Output:
             budget, seed, steps = self.budget(job.task), int(key[:8], 16), Steps(self.journal, key)

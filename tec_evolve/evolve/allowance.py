@@ -4,11 +4,10 @@ from tec_evolve.core.capacity import Capacity
 from tec_evolve.core.settings import Policy
 from tec_evolve.core.task import OPEN_SPLITS
 from tec_evolve.engine.runner import Runner
-from tec_evolve.registry import rules
+from tec_evolve.gate.planning import next_try
 from tec_evolve.registry.ledger import Registry
 from tec_evolve.registry.state import Version
 from tec_evolve.stats.betting import alpha_of_try
-from tec_evolve.suites.normalise import key_of
 from tec_evolve.suites.suite import Suite, count_groups
 
 UNCAPPED = 1_000
@@ -18,9 +17,8 @@ GATE_OVERHEAD = 1.15
 
 def try_ahead(registry: Registry, live: Version, suite: Suite, policy: Policy) -> tuple[int, float]:
     """The horizon and the level of the next try against the live version."""
-    heldout = suite.split("heldout")
-    number = rules.next_try_number(registry.state, live.digest, map(key_of, heldout))
-    return min(count_groups(heldout), policy.max_tasks), alpha_of_try(number)
+    number = next_try(registry.state, live.digest, suite)
+    return min(count_groups(suite.split("heldout")), policy.max_tasks), alpha_of_try(number)
 
 
 def calls_for_search(runner: Runner, parent: Capacity, suites: list[Suite], horizon: int) -> int:

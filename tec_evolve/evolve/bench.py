@@ -8,7 +8,7 @@ from tec_evolve.core.errors import AttemptError, Refused
 from tec_evolve.core.record import digest
 from tec_evolve.core.task import Message, Task
 from tec_evolve.engine.runner import Runner
-from tec_evolve.engine.runs import scored_attempts
+from tec_evolve.engine.runs import scored_attempts, task_scores
 from tec_evolve.engine.worker import Job
 from tec_evolve.evolve.brief import NoEdit, Outcome
 from tec_evolve.models.gateway import is_embedded
@@ -36,7 +36,7 @@ class Bench:
         return [Outcome(task, attempt, attempt.score.value >= bar) for task, attempt in scored if attempt.score]
 
     def scores(self, capacity: Capacity, tasks: Sequence[Task], title: str) -> dict[str, float]:
-        return {outcome.task.id: outcome.score for outcome in self.outcomes(capacity, tasks, title)}
+        return task_scores(self.runner, title, capacity, self._suite, tasks)
 
     def on_train(self, capacity: Capacity, tasks: Sequence[Task]) -> list[Outcome]:
         if any(task.id not in self._train_ids for task in tasks):

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Generator
 from contextlib import closing
+from functools import cached_property
 from itertools import islice
 
 from tec_evolve.core import events as ev
@@ -19,7 +20,6 @@ from tec_evolve.gate.scoreboard import ANCHOR, CANDIDATE, PARENT, Slot, reverted
 from tec_evolve.gate.trial import Trial
 from tec_evolve.gate.uptake import later_tasks
 from tec_evolve.models.gateway import is_embedded
-from tec_evolve.registry.state import SuiteState
 
 # A greedy parent would cast the same vote every time.
 VOTING_TEMPERATURE = 0.7
@@ -74,7 +74,7 @@ class Arms:
         suite = self._suites[slot.task.suite]
         task = suite.by_id[slot.task.id]
         if slot.arm.startswith("vote:"):
-            size, voter = int(slot.arm.removeprefix("vote:")), self._voter()
+            size, voter = int(slot.arm.removeprefix("vote:")), self._voter
             return [Job(voter, suite, task, slot.repeat * size + n, f"{self._plan.draw} vote") for n in range(size)]
         capacity = self._capacities[slot.arm]
         # Only a first look at an open task, or a model that always answers alike, may reuse earlier attempts.
@@ -83,6 +83,7 @@ class Arms:
         )
         return [Job(capacity, suite, task, slot.repeat, "" if reusable else self._plan.draw)]
 
+    @cached_property
     def _voter(self) -> Capacity:
         parent = self._trial.parent
         if parent.design.settings.temperature != 0 and not self._runner.gateway.is_deterministic(parent.design):
@@ -106,9 +107,7 @@ class Arms:
         version = self.anchor if arm == ANCHOR and self.anchor else self._trial.parent_version
         state, found = self._trial.registry.state, dict[str, list[Sample | None]]()
         verdicts = [(entry.verdict, PARENT) for entry in state.tries(version.digest)] + [(version.verdict, CANDIDATE)]
-        changes = [
-            state.event_as(ev.SuiteChanged, id_) for name in self._suites for id_ in state.need(SuiteState, name).events
-        ]
+        changes = [change for name in self._suites for change in state.changes_to(name)]
         for gated, role in ((state.event_as(ev.Gated, id_), role) for id_, role in verdicts if id_):
             amended = {
                 f"{change.suite}/{id_}" for change in changes if change.number > gated.number for id_ in change.amended

@@ -6,7 +6,7 @@ from tec_evolve.core.attempt import Spend
 from tec_evolve.core.capacity import Capacity
 from tec_evolve.core.record import Record, canonical
 from tec_evolve.core.settings import Policy
-from tec_evolve.core.verdict import Check, Goal, Plan
+from tec_evolve.core.verdict import Check, Goal, Plan, all_pass
 from tec_evolve.core.wording import count
 from tec_evolve.engine.runner import Runner
 from tec_evolve.gate import planning
@@ -71,11 +71,12 @@ def reach(gain: float | None) -> str:
 
 def forecast(trial: Trial, runner: Runner, checks: dict[str, Check]) -> Forecast:
     result = Forecast(capacity=trial.version.capacity, version=trial.version.label, goal=trial.goal, checks=checks)
-    if any(check.status != "pass" for check in checks.values()):
+    if not all_pass(checks):
         return result
     plan = planning.new_plan(trial, runner)
     earlier = planning.earlier_try(trial, runner, plan)
-    plan, tasks = earlier.plan if earlier else plan, len(groups_of((earlier.plan if earlier else plan).tasks))
+    plan = earlier.plan if earlier else plan
+    tasks = len(groups_of(plan.tasks))
     result = result.but(try_number=plan.number, alpha=plan.alpha, tasks=tasks, repeats=plan.repeats)
     result = result.but(detectable_gain=detectable_gain(tasks, plan.alpha), replay=bool(earlier and earlier.gated))
     if stopped := too_few_tasks(plan, trial.policy):

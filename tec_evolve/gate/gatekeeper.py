@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from tec_evolve.core import events as ev
 from tec_evolve.core.errors import BadInput, Damaged, Refused
-from tec_evolve.core.verdict import CHECKS, Case, Check, Plan, Samples, Verdict, outcome_of
+from tec_evolve.core.verdict import CHECKS, Case, Check, Plan, Samples, Verdict, all_pass, outcome_of
 from tec_evolve.core.wording import count
 from tec_evolve.engine.runner import Runner
 from tec_evolve.engine.worker import Job
@@ -17,6 +17,7 @@ from tec_evolve.gate.scoreboard import ANCHOR, PARENT, Scoreboard
 from tec_evolve.gate.trial import Trial
 from tec_evolve.registry import rules
 from tec_evolve.registry.state import Wear
+from tec_evolve.stats.betting import alpha_of_try
 from tec_evolve.stats.summary import mean
 from tec_evolve.suites.suite import sample
 
@@ -37,10 +38,6 @@ def free_checks(trial: Trial) -> dict[str, Check]:
         if checks[name].status != "pass":
             break
     return checks
-
-
-def all_pass(checks: dict[str, Check]) -> bool:
-    return all(check.status == "pass" for check in checks.values())
 
 
 class Gatekeeper:
@@ -122,8 +119,8 @@ class Gatekeeper:
         """The number is taken under the lock, so that two gates at once never share one."""
         version = self._trial.version
         with self._registry.locked():
-            latest = planning.new_plan(self._trial, self._runner)
-            plan = plan.but(number=latest.number, alpha=latest.alpha)
+            number = planning.next_try(self._registry.state, plan.bound.parent, self._trial.suites[0])
+            plan = plan.but(number=number, alpha=alpha_of_try(number))
             self._registry.record(
                 ev.TryBegun(capacity=version.capacity, version=version.id, plan=plan, reason=self._reason)
             )

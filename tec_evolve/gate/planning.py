@@ -15,10 +15,10 @@ from tec_evolve.engine.worker import Job
 from tec_evolve.gate.scoreboard import PARENT
 from tec_evolve.gate.trial import Trial
 from tec_evolve.registry import rules
-from tec_evolve.registry.state import SuiteState, Version
+from tec_evolve.registry.state import State, SuiteState, Version
 from tec_evolve.stats.betting import alpha_of_try
 from tec_evolve.suites.normalise import key_of
-from tec_evolve.suites.suite import sample
+from tec_evolve.suites.suite import Suite, sample
 
 # A group counts once, so more of its members than this would cost calls and add nothing.
 MOST_PER_GROUP = 10
@@ -42,6 +42,10 @@ def code_of(trial: Trial, runner: Runner) -> str:
     return digest(parts) if any(parts) else ""
 
 
+def next_try(state: State, parent_digest: str, suite: Suite) -> int:
+    return rules.next_try_number(state, parent_digest, map(key_of, suite.split("heldout")))
+
+
 def new_plan(trial: Trial, runner: Runner) -> Plan:
     suite, state, target = trial.suites[0], trial.registry.state, trial.provenance.target
     bound, heldout = binding(trial, code_of(trial, runner)), suite.split("heldout")
@@ -59,7 +63,7 @@ def new_plan(trial: Trial, runner: Runner) -> Plan:
         chosen = [group for group, hit in zip(groups, aimed, strict=True) if hit == on_target]
         return [_drawn(trial, runner, task) for group in chosen[: trial.policy.max_tasks] for task in group]
 
-    number = rules.next_try_number(state, bound.parent, map(key_of, heldout))
+    number = next_try(state, bound.parent, suite)
     settled = all(runner.gateway.is_deterministic(arm.design) for arm in (trial.candidate, trial.parent))
     return Plan(
         number=number,

@@ -4,6 +4,8 @@ import logging
 import os
 from typing import Any
 
+from tec_evolve.host.offline import LITELLM_OFFLINE
+
 DEFAULTS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
@@ -13,10 +15,7 @@ DEFAULTS = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_LOGGING_LEVEL": "ERROR",
     "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-    # MLflow may import LiteLLM, which would fetch its prices from the internet.
-    "LITELLM_OFFLINE_MODE": "true",
-    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
-    "LITELLM_MODE": "PRODUCTION",
+    **LITELLM_OFFLINE,  # MLflow may import it.
 }
 
 

@@ -108,7 +108,7 @@ def restore(home: Home, reference: str) -> Decision:
 def matching_working_copy(home: Home, name: str) -> str:
     """The open candidate whose files are exactly those on disk; one that passed, if there are several."""
     digest, registry = home.working_copy(name).read_whole().digest, home.registry
-    pending = [registry.state.version(name, commit) for commit in reversed(registry.capacity(name).pending)]
+    pending = reversed(registry.pending(name))
     if not (same := [version for version in pending if version.digest == digest]):
         raise Refused(f"No open candidate of {name} has the files that are on disk.", "Propose and gate them first.")
     return str(max(same, key=lambda version: version.status == "passed"))
@@ -116,7 +116,7 @@ def matching_working_copy(home: Home, name: str) -> str:
 
 def candidate(home: Home, reference: str) -> Version:
     if "@" not in reference:
-        pending = [home.registry.state.version(reference, id_) for id_ in home.registry.capacity(reference).pending]
+        pending = home.registry.pending(reference)
         raise BadInput(
             "Say which version.", f"Such as {pending[-1]}." if pending else f"{reference} has no open candidate."
         )

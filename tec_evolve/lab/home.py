@@ -149,8 +149,7 @@ class Home:
         return self._suites[key]
 
     def require_not_behind(self, suite: str) -> None:
-        state = self.registry.state
-        changes = [state.event_as(ev.SuiteChanged, id_) for id_ in state.need(SuiteState, suite).events]
+        changes = self.registry.state.changes_to(suite)
         on_disk = self.shelf.seal_on_disk(suite) if (self.shelf.folder / suite / SPEC).exists() else None
         if on_disk != changes[-1].digest and any(change.digest == on_disk for change in changes):
             cause = f"The files of the suite {suite} are older than its last change, by {changes[-1].by}."

@@ -221,11 +221,7 @@ def find_tasks(suite: Suite, wanted: Sequence[str]) -> list[Task]:
 
 def _change(home: Home, name: str, ids: list[str], notes: list[str]) -> SuiteChange:
     registry, after = home.registry, summary(home, name)
-    pending = (
-        registry.state.version(capacity, id_)
-        for capacity in after.capacities
-        for id_ in registry.capacity(capacity).pending
-    )
+    pending = (version for capacity in after.capacities for version in registry.pending(capacity))
     return SuiteChange(
         suite=after, tasks=ids, voided=[str(version) for version in pending if version.verdict and ids], notes=notes
     )

@@ -23,8 +23,12 @@ class Meter:
     def seconds_left(self) -> float | None:
         return self.caps.seconds and self.caps.seconds - (time.monotonic() - self._started)
 
+    @property
+    def out_of_time(self) -> bool:
+        return (left := self.seconds_left) is not None and left <= 0
+
     def require_time(self) -> None:
-        if (left := self.seconds_left) is not None and left <= 0:
+        if self.out_of_time:
             raise _spent("time")
 
     @contextmanager
@@ -57,8 +61,7 @@ class Meter:
             return "tokens"
         if caps.cost and self._known_cost + sum(spend.cost or 0 for spend in planned) > caps.cost:
             return "cost"
-        left = self.seconds_left
-        return "time" if left is not None and left <= 0 else None
+        return "time" if self.out_of_time else None
 
 
 def _spent(cap: str) -> BudgetSpent:

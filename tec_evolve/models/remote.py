@@ -11,14 +11,12 @@ from tec_evolve.core.errors import BadInput
 from tec_evolve.core.settings import Price, Settings, provider_of
 from tec_evolve.core.task import Message
 from tec_evolve.core.wording import excerpt
+from tec_evolve.host.offline import LITELLM_OFFLINE
 from tec_evolve.host.secrets import redact
 from tec_evolve.models import compatible
 from tec_evolve.models.catalogue import listing_of
 from tec_evolve.models.faults import never_connected, reply_or_raise, unreachable
 from tec_evolve.models.request import ENDINGS, Reply, Request, Transient, cost_of
-
-# Without these it fetches prices in the background and loads any stray .env.
-ENVIRONMENT = {"LITELLM_OFFLINE_MODE": "true", "LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MODE": "PRODUCTION"}
 
 _importing = threading.Lock()
 
@@ -26,7 +24,7 @@ _importing = threading.Lock()
 @cache
 def load_litellm() -> Any:
     with _importing:
-        os.environ.update(ENVIRONMENT)
+        os.environ.update(LITELLM_OFFLINE)
         import litellm
 
         litellm.suppress_debug_info = True

@@ -169,6 +169,9 @@ class Registry:
     def versions(self, name: str) -> list[Version]:
         return [self.state.version(name, commit) for commit in self.capacity(name).versions]
 
+    def pending(self, name: str) -> list[Version]:
+        return [self.state.version(name, commit) for commit in self.capacity(name).pending]
+
     def parent(self, version: Version) -> Version | None:
         return self.state.version(version.capacity, version.parent) if version.parent else None
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import Field, TypeAdapter
 
 from tec_evolve.core.errors import Damaged
-from tec_evolve.core.events import Event
+from tec_evolve.core.events import Event, SuiteChanged
 from tec_evolve.core.parsing import check_format, parse_json
 from tec_evolve.core.record import FORMAT, Record
 from tec_evolve.core.task import Split
@@ -120,6 +120,9 @@ class State:
     @property
     def exposed(self) -> set[str]:
         return set((self.get(Exposed) or Exposed()).keys)
+
+    def changes_to(self, suite: str) -> list[SuiteChanged]:
+        return [self.event_as(SuiteChanged, event_id) for event_id in self.need(SuiteState, suite).events]
 
     def users_of(self, suite: str) -> list[str]:
         return [name for name in self.lab.capacities if suite in self.need(CapacityState, name).suites]

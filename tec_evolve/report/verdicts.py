@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tec_evolve.core.verdict import CLAIMS, Check, Verdict
+from tec_evolve.core.verdict import CLAIMS, Check, Verdict, all_pass
 from tec_evolve.core.wording import count, duration, listing, money, spent
 from tec_evolve.gate.forecast import Forecast
 from tec_evolve.report.screen import COLOURS, MARKS, Piece, Screen, coloured
@@ -140,7 +140,7 @@ def forecast(screen: Screen, plan: Forecast) -> None:
     screen.say()
     checks(screen, plan.checks)
     screen.say()
-    if any(check.status != "pass" for check in plan.checks.values()):
+    if not all_pass(plan.checks):
         screen.say("The gate would stop there, at no cost.")
         return
     gain = plan.detectable_gain
