@@ -5,7 +5,7 @@ Ability starts at the model's own, and words in what it is sent change it:
 
     skill+20, skill-20   add to it, or take from it
     breaks:10-19         parcels 10 to 19 are always wrong
-    noisy                the difficulty is drawn anew on each call
+    noisy                the difficulty is drawn anew each time that the same request is made
     each worked example  adds 10
 """
 
@@ -14,6 +14,7 @@ import random
 import re
 import sys
 import threading
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -71,16 +72,23 @@ class Provider(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.address = f"http://127.0.0.1:{self.server_port}"
-        self.requests, self.aliases, self.draw = [], {}, random.Random(0)
+        self.requests, self.aliases = [], {}
+        self._times_asked, self._counting = Counter(), threading.Lock()
         self.script = lambda request: None
         """Returns text, Says or Fault; or None to leave the answer to the parcel model."""
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def draw(self, request):
+        """Luck that depends on the request and on how often it was made, never on the order in which threads arrive."""
+        with self._counting:
+            self._times_asked[text := text_of(request)] += 1
+            return random.Random(f"{text} {self._times_asked[text]}")
 
     def answer(self, request):
         self.requests.append(request)
         if (scripted := self.script(request)) is not None:
             return scripted
-        return f"code-{parcel_of(request)}" if solves(request, self.draw) else "unknown"
+        return f"code-{parcel_of(request)}" if solves(request, self.draw(request)) else "unknown"
 
     def close(self):
         self.shutdown()

@@ -126,11 +126,12 @@ class TestHeldout:
                 parcel_of(request),
                 right if ponders else 0.55 if not passes else 0.15 if parcel_of(request) % 2 else 0,
             )
-            text = f"code-{parcel}" if provider.draw.random() < chance else f"code-{provider.draw.random()}"
+            luck = provider.draw(request).random()
+            text = f"code-{parcel}" if luck < chance else f"code-{luck}"
             return Says(text, usage={"prompt_tokens": 10, "completion_tokens": 9 if ponders else 1})
 
         provider.script = answer
-        tec.configure(deterministic=[], limits={"concurrency": 1})
+        tec.configure(deterministic=[])
         version = tec.start().propose("ponder")
         verdict = tec.gate(version) if passes else tec.stopped(version, "heldout")
         assert (verdict["verdict"] == "pass") == passes
