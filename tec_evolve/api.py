@@ -20,6 +20,7 @@ from tec_evolve.lab import (
     decisions,
     deploy,
     doctor,
+    experiments,
     history,
     lines,
     proposals,
@@ -34,15 +35,18 @@ from tec_evolve.lab.home import Home, create, find_root
 from tec_evolve.lab.traces import RunTraces, traces_of
 from tec_evolve.mirror import prompts
 from tec_evolve.mirror.mirror import Mirror, Synced, tracking_uri
+from tec_evolve.report import frontier
 from tec_evolve.report.html import report_page
 from tec_evolve.report.junit import junit
 from tec_evolve.report.markdown import markdown
+from tec_evolve.suites.generate import Dials
 from tec_evolve.suites.reading import ReadOptions
 
 if TYPE_CHECKING:
     from tec_evolve.core.provenance import Run
     from tec_evolve.evolve.loop import Evolution
     from tec_evolve.experiments.ablate import Ablation
+    from tec_evolve.experiments.results import Experiment
     from tec_evolve.gate.forecast import Forecast
 
 REPORTS = {"md": markdown, "html": report_page, "junit": junit}
@@ -85,6 +89,13 @@ class Lab:
     ) -> suite_summary.SuiteSummary:
         with self._open() as home:
             return suite_import.add(home, name, files, _reading(**reading), verifier, judge, split)
+
+    def suite_generate(
+        self, name: str, *, tasks: int = 200, split: Split | None = None, **dials: Any
+    ) -> suite_summary.SuiteSummary:
+        """`**dials` are `family`, `branches`, `depth`, `share` and `seed`."""
+        with self._open() as home:
+            return suite_import.generate(home, name, validate(Dials, dials, "The dials"), tasks, split)
 
     @staticmethod
     def suite_preview(file: str | Path, *, verifier: str | None = None, **reading: Any) -> suite_import.Preview:
@@ -295,6 +306,27 @@ class Lab:
     def ablate(self, name: str, *, plan: str | Path | None = None, **terms: Any) -> Ablation:
         with self._open() as home:
             return work.ablate(home, name, plan, _terms(**terms))
+
+    def experiment(
+        self,
+        plan: str | Path,
+        *,
+        model: str | None = None,
+        capacity: str | None = None,
+        suite: str | None = None,
+        tasks: int | None = None,
+        repeats: int | None = None,
+        proposer_model: str | None = None,
+        plot: str | Path | None = None,
+        **terms: Any,
+    ) -> Experiment:
+        path = Path(plot or self.path / ".tec" / "plots" / f"{Path(plan).stem}.svg")
+        frontier.require_drawable(path)
+        choices = experiments.Choices(model, capacity, suite, tasks, repeats, proposer_model)
+        with self._open() as home:
+            result = experiments.experiment(home, plan, choices, _terms(**terms))
+        frontier.draw(result, path)
+        return result.but(plot=str(path))
 
     def export(self, name: str, folder: str | Path) -> deploy.Manifest:
         with self._open() as home:

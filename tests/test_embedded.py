@@ -12,7 +12,7 @@ SMALL = "embedded/HuggingFaceTB/SmolLM2-135M-Instruct"
 @pytest.fixture(scope="module", autouse=True)
 def generator():
     try:
-        return generator_for(SMALL)
+        return generator_for(SMALL, 0)
     except TecError as unavailable:
         pytest.skip(str(unavailable))
 

@@ -13,12 +13,12 @@ from tec_evolve.commands.shared import INTERRUPTED, Sections
 from tec_evolve.core.errors import Unfinished
 
 SECTIONS = {
-    "Start": [demo.demo, setup.init, suites.suite, setup.new, setup.doctor],
+    "Start": [demo.demo, setup.init, suites.suite, setup.new, setup.workflow, setup.doctor],
     "Improve": [measuring.run, changing.propose, measuring.evolve, measuring.gate, changing.rebase],
     "Decide": [changing.approve, changing.reject, changing.rollback, changing.restore, setup.export],
     "Look": [looking.status, looking.log, looking.show, looking.diff, looking.why, looking.blame],
     "Share": [sharing.ui, sharing.report, sharing.push, sharing.pull, sharing.mlflow],
-    "Check": [looking.verify, measuring.audit, measuring.ablate, measuring.compare, setup.schema],
+    "Check": [looking.verify, measuring.audit, measuring.ablate, measuring.experiment, measuring.compare, setup.schema],
 }
 
 

@@ -7,22 +7,16 @@ from typing import Any
 
 import click
 
-import tec_evolve
 from tec_evolve.api import Lab
 from tec_evolve.commands.shared import observer, reports, stated_lab
 from tec_evolve.core.errors import Refused
 from tec_evolve.core.verdict import Verdict
+from tec_evolve.lab.home import starters
 from tec_evolve.report import measurements, stories, suites, verdicts, versions
 from tec_evolve.report.screen import Screen
 
 NAME, SUITE = "shop", "shop-calls"
 HAND_EDIT = "Think carefully about what the customer really wants, and be precise.\n"
-
-
-def starters() -> Path:
-    """Inside the package when it came from a wheel, and beside it in a checkout."""
-    package = Path(tec_evolve.__file__).parent
-    return package / "starters" if (package / "starters").exists() else package.parent
 
 
 class Tour:

@@ -13,7 +13,7 @@ from tec_evolve.core.verdict import GOALS, Verdict
 from tec_evolve.engine.runs import MOST_ERRORS
 from tec_evolve.evolve.loop import Evolution
 from tec_evolve.lab.comparison import compare_file
-from tec_evolve.report import measurements, verdicts
+from tec_evolve.report import experiments, measurements, verdicts
 from tec_evolve.report.screen import Screen
 
 EXIT_STATUS = {"pass": 0, "fail": 1, "inconclusive": 3, "error": 4}
@@ -80,7 +80,7 @@ def _evolve_status(result: Evolution) -> int:
     "--proposer",
     multiple=True,
     metavar="NAME",
-    help="examples, reflect, skill, prune, gepa, command:PROGRAM or module:object.",
+    help="examples, reflect, skill, prune, workflow, gepa, command:PROGRAM or module:object.",
 )
 @click.option("--patience", type=click.IntRange(1), default=3, metavar="N", help="Stop after N vain steps. Default: 3.")
 @click.option("--proposer-model", metavar="MODEL", help="The model that writes proposals. Default: the agent's.")
@@ -101,6 +101,26 @@ def evolve(name: str, **given: Any) -> Any:
 def ablate(name: str, **given: Any) -> Any:
     """Measure what each part of a version contributes, on select."""
     return lab().ablate(name, **given)
+
+
+@click.command()
+@click.argument("plan")
+@click.option("--model", metavar="MODEL", help="Default: the one that the plan pins.")
+@click.option("--capacity", metavar="NAME[@vN]", help="Lay the arms over this design, and use its suite.")
+@click.option("--suite", metavar="SUITE", help="Use its select tasks. Default: those that the plan generates.")
+@click.option("--tasks", type=click.IntRange(1), metavar="N", help="The most tasks. Default: the plan's.")
+@click.option("--repeats", type=click.IntRange(1), metavar="N", help="Attempts per task. Default: the plan's.")
+@click.option("--proposer-model", metavar="MODEL", help="The model that designs workflows. Default: the agent's.")
+@click.option("--plot", metavar="FILE", help="SVG, PNG or PDF. Default: .tec/plots/PLAN.svg.")
+@terms
+@reports(experiments.experiment)
+def experiment(plan: str, **given: Any) -> Any:
+    """Compare designs under one budget, on open tasks.
+
+    PLAN is in ablations/, is a file, or comes with tec: matched-sampling, diversity, context-policy, memory,
+    critical-path, delegation, auto-design or claiming.
+    """
+    return lab().experiment(plan, **given)
 
 
 @click.command()

@@ -11,10 +11,19 @@ from tec_evolve.commands.shared import lab, reason, reports, stated_lab
 from tec_evolve.core.design import Design
 from tec_evolve.core.record import Record
 from tec_evolve.core.settings import Settings
+from tec_evolve.core.workflow import Workflow
+from tec_evolve.experiments.plan import ExperimentPlan
 from tec_evolve.report import measurements, versions
+from tec_evolve.runtime.teams import shapes
 from tec_evolve.suites.suite import SuiteFile
 
-SCHEMAS: dict[str, type[Record]] = {"tec": Settings, "capacity": Design, "suite": SuiteFile}
+SCHEMAS: dict[str, type[Record]] = {
+    "tec": Settings,
+    "capacity": Design,
+    "suite": SuiteFile,
+    "workflow": Workflow,
+    "experiment": ExperimentPlan,
+}
 
 
 @click.command()
@@ -47,6 +56,16 @@ def new(name: str, **given: Any) -> Any:
 
 
 @click.command()
+@click.argument("shape", type=click.Choice(shapes.SHAPES, case_sensitive=False))
+def workflow(shape: str) -> None:
+    """Print a ready-made workflow.
+
+    Save it as registry/NAME/workflow.yaml, edit it, and propose it like any other change.
+    """
+    click.echo(shapes.shape(shape), nl=False)
+
+
+@click.command()
 @reports(measurements.examination, lambda result: 0 if result.ok else 1)
 def doctor() -> Any:
     """Check git, keys, endpoints, prices, suites and the sandbox."""
@@ -65,5 +84,5 @@ def export(name: str, folder: str) -> Any:
 @click.command()
 @click.argument("file", type=click.Choice(list(SCHEMAS)))
 def schema(file: str) -> None:
-    """Print the JSON Schema of tec.yaml, capacity.yaml or suite.yaml."""
+    """Print the JSON Schema of one of the files that you write."""
     click.echo(json.dumps(SCHEMAS[file].model_json_schema(), indent=1))

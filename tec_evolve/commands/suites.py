@@ -25,7 +25,7 @@ split = click.option("--split", type=click.Choice(SPLITS, case_sensitive=False),
 
 @click.group()
 def suite() -> None:
-    """Import, inspect and correct suites of tasks."""
+    """Import, generate, inspect and correct suites of tasks."""
 
 
 @suite.command()
@@ -36,6 +36,21 @@ def suite() -> None:
 def add(name: str, files: tuple[str, ...], **given: Any) -> Any:
     """Import task files as a new suite, or into an existing one."""
     return lab().suite_add(name, *files, **given)
+
+
+@suite.command()
+@click.argument("name")
+@click.option("--family", type=click.Choice(["prices"]), default="prices", help="Price tables, and investors' trades.")
+@click.option("--tasks", type=int, default=200, metavar="N", help="Default: 200.")
+@click.option("--branches", type=int, default=2, metavar="N", help="Investors, each on their own. Default: 2.")
+@click.option("--depth", type=int, default=1, metavar="N", help="Trades per investor, in a chain. Default: 1.")
+@click.option("--share", type=float, default=0.5, metavar="SHARE", help="Of the prices, those needed. Default: 0.5.")
+@click.option("--seed", type=int, default=0, metavar="N", help="Another seed gives other tasks. Default: 0.")
+@split
+@reports(render.summary)
+def generate(name: str, **given: Any) -> Any:
+    """Make diagnostic tasks whose answers are known."""
+    return lab().suite_generate(name, **given)
 
 
 @suite.command()

@@ -47,16 +47,45 @@ class Call(Record):
     kept: int = 0
     added: list[Message]
     spend: Spend
+    step: str = Field("", description="The step of a workflow, or the child, that made it")
+
+
+class Entry(Record):
+    """What one copy of a step, one work package or one child gave back."""
+
+    step: str
+    text: str
+    status: str = Field("", description="accepted or unmet, if it has conditions; complete or incomplete, of a child")
+
+
+class Timing(Record):
+    """Seconds in a workflow."""
+
+    elapsed: float
+    work: float = Field(description="Of all its calls and code, one after another")
+    critical_path: float = Field(description="Of the longest chain that cannot run side by side")
+    waiting: float = Field(description="Summed over the calls that were ready, and had no worker")
 
 
 class Output(Record):
     text: str = ""
-    ending: str = Field("complete", description="complete, truncated, refused, or the budget that ran out")
+    ending: str = Field("complete", description="complete, truncated, refused, failed, or the budget that ran out")
     calls: list[Call] = Field(default_factory=list)
     used: list[str] = Field(default_factory=list, description="Files and parts of the capacity read or executed")
     claimed: list[str] | None = Field(None, description="The files that an outside agent says it read")
     files: dict[str, str] = Field(default_factory=dict, description="What the attempt wrote in its workspace")
     spend: Spend = Field(default_factory=Spend)
+    transcript: list[Entry] = Field(default_factory=list)
+    timing: Timing | None = None
+
+    @property
+    def fault(self) -> str:
+        """Why there is no reply to judge, if there is none."""
+        if self.ending == "failed":
+            return self.text
+        return (
+            "" if self.ending in ("complete", "truncated", "refused") else f"The attempt ran out of its {self.ending}."
+        )
 
 
 class Score(Record):

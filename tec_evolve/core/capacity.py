@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import cached_property
 
 from tec_evolve.core.design import Design
@@ -12,12 +13,14 @@ from tec_evolve.core.parsing import decode, dump_yaml, parse_json, parse_mapping
 from tec_evolve.core.record import FORMAT, canonical, digest, hash_bytes
 from tec_evolve.core.skill import Skill, read_skill
 from tec_evolve.core.task import as_text
+from tec_evolve.core.workflow import VOTE, Step, Workflow
 
 DESIGN = "capacity.yaml"
 PROMPT = "prompt.md"
 TOOLS = "tools.py"
+WORKFLOW, WORKFLOW_CODE = "workflow.yaml", "workflow.py"
 # The components that live in capacity.yaml, under the same names.
-DESIGN_COMPONENTS = ("model", "settings", "context", "mcp", "agent")
+DESIGN_COMPONENTS = ("model", "settings", "context", "mcp", "agent", "delegation")
 PLACEHOLDER = re.compile(r"\{\{ *([^\W\d][\w-]*) *\}\}")
 
 Files = Mapping[str, bytes]
@@ -43,7 +46,7 @@ def component_of(path: str) -> str:
         return f"skill:{rest.split('/')[0]}"
     if folder == "memory" and rest:
         return f"memory:{rest}"
-    return {PROMPT: "prompt", TOOLS: "tools"}.get(path, f"file:{path}")
+    return {PROMPT: "prompt", TOOLS: "tools", WORKFLOW: "workflow", WORKFLOW_CODE: "workflow"}.get(path, f"file:{path}")
 
 
 class Capacity:
@@ -70,12 +73,29 @@ class Capacity:
         return validate(Design, parse_mapping(self.text(DESIGN), DESIGN), DESIGN)
 
     @cached_property
+    def workflow(self) -> Workflow | None:
+        if WORKFLOW not in self.files:
+            return None
+        return validate(Workflow, parse_mapping(self.text(WORKFLOW), WORKFLOW), WORKFLOW)
+
+    @cached_property
+    def designs(self) -> list[Design]:
+        """Those that its calls are made under."""
+        steps = [step for step in self.workflow.steps if step.code != VOTE] if self.workflow else []
+        return [step.design(self.design) for step in steps] or [self.design]
+
+    @cached_property
+    def models(self) -> list[str]:
+        return list(dict.fromkeys(design.model for design in self.designs))
+
+    @cached_property
     def prompt(self) -> str:
         return self.text(PROMPT)
 
     @cached_property
     def placeholders(self) -> set[str]:
-        return set(PLACEHOLDER.findall(self.prompt))
+        prompts = [self.prompt, *(step.prompt or "" for step in (self.workflow.steps if self.workflow else ()))]
+        return set(PLACEHOLDER.findall("\n".join(prompts)))
 
     @cached_property
     def skills(self) -> dict[str, Skill]:
@@ -104,12 +124,42 @@ class Capacity:
     def check(self) -> list[str]:
         """Raise on a file that cannot be read; return the warnings."""
         _ = self.design, self.prompt, self.memories
-        if TOOLS in self.files:
+        for path in {TOOLS, WORKFLOW_CODE}.intersection(self.files):
             try:
-                compile(self.files[TOOLS], TOOLS, "exec")
-            except (SyntaxError, ValueError) as error:
-                raise BadInput(f"{TOOLS} is not valid Python: {error}.") from None
-        return [warning for skill in self.skills.values() for warning in skill.warnings]
+                compile(self.files[path], path, "exec")
+            except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+                raise BadInput(f"{path} is not valid Python: {error}.") from None
+        if self.design.agent and (self.workflow or self.design.delegation):
+            raise BadInput(
+                "An outside agent has a shape of its own.", f"Remove `agent`, or {WORKFLOW} and `delegation`."
+            )
+        warnings = [warning for skill in self.skills.values() for warning in skill.warnings]
+        return warnings + (self._check_steps(self.workflow) if self.workflow else [])
+
+    def _check_steps(self, workflow: Workflow) -> list[str]:
+        for function in workflow.functions:
+            if not re.search(rf"\b{function}\b", self.text(WORKFLOW_CODE)):
+                raise BadInput(f"{WORKFLOW} runs `{function}`, and {WORKFLOW_CODE} has no such function.")
+        return [
+            f"The step {step.name} uses {pattern}, and there is no such skill, memory or tool."
+            for step in workflow.steps
+            for pattern in step.uses
+            if not any(_matches(name, [pattern]) for name in self.components)
+        ]
+
+    def for_step(self, step: Step, is_primary: bool = False) -> "Capacity":
+        """A step is a plain agent: this one with the step's model and prompt, and only the parts that it uses."""
+        files = {
+            path: data
+            for path, data in self.files.items()
+            if (name := component_of(path)) != "workflow" and _matches(name, [*step.uses, "prompt", "file"])
+        }
+        design = step.design(self.design).but(
+            mcp=self.design.mcp if _matches("mcp", step.uses) else {},
+            delegation=self.design.delegation if is_primary else None,
+        )
+        prompt = {} if step.prompt is None else {PROMPT: step.prompt.encode()}
+        return Capacity(files | prompt | {DESIGN: design_file(design)})
 
     @cached_property
     def components(self) -> dict[str, dict[str, bytes]]:
@@ -140,6 +190,12 @@ class Capacity:
         mixed = Capacity(kept | taken)
         design = {name: getattr(source.design, name) for name in DESIGN_COMPONENTS if name in names}
         return mixed.with_design(**design) if design else mixed
+
+
+def _matches(component: str, patterns: list[str]) -> bool:
+    """`memory` stands for `memory:*`, and `skills` for `skill:*`."""
+    kind = component.partition(":")[0]
+    return any(fnmatchcase(component, pattern) or pattern in (kind, f"{kind}s") for pattern in patterns)
 
 
 def design_file(design: Design) -> bytes:

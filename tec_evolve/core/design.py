@@ -32,6 +32,8 @@ class ContextPolicy(Record):
     skill_limit: int = Field(2, ge=1, description="Skills preloaded per task under `retrieve`")
     memory: Literal["retrieve", "everything", "first"] = "retrieve"
     memory_limit: int = Field(6, ge=0, description="Notes shown per task, and as many worked examples")
+    files: Literal["everything", "retrieve", "progressive"] = Field("everything", description="Of the task's files")
+    line_limit: int = Field(20, ge=1, description="Lines of the task's files shown under `retrieve`")
     retriever: Literal["words", "meaning"] = Field(
         "words", description="TF-IDF, or a small embedding model from the hub"
     )
@@ -63,6 +65,18 @@ class OutsideAgent(Record):
         return self
 
 
+class Delegation(Record):
+    """The limits under which the primary agent may hand questions to children."""
+
+    max_launches: int = Field(4, ge=1, le=50, description="Per attempt, retries included")
+    max_concurrent: int = Field(2, ge=1, le=50)
+    max_calls: int = Field(5, ge=1, description="The most that one child may be lent")
+    prompt: str | None = Field(None, description="A child's system prompt. Default: one that asks for a report")
+    compact_chars: int = Field(
+        60_000, ge=1000, description="Beyond this, the primary's notebook replaces its old turns"
+    )
+
+
 class Places(Record):
     """Where the user's agent already reads its files, relative to the lab. Never part of a version."""
 
@@ -77,4 +91,5 @@ class Design(Record):
     context: ContextPolicy = Field(default_factory=ContextPolicy)
     mcp: dict[Annotated[str, StringConstraints(pattern=r"^[\w-]+$")], McpServer] = Field(default_factory=dict)
     agent: OutsideAgent | None = None
+    delegation: Delegation | None = None
     files: Places | None = None

@@ -64,6 +64,7 @@ class Rival(Record):
     digest: str = ""
     select_score: float | None = None
     select_tasks: int = 0
+    workflow: str = Field("", description="Its design, if it proposed one, for later proposals to learn from")
     outcome: str
 
 

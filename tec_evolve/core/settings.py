@@ -77,6 +77,7 @@ class HostLimits(Record):
 
 class Limits(Record):
     concurrency: int = Field(8, ge=1, le=1024, description="Attempts in flight at once")
+    workers: int = Field(4, ge=1, le=64, description="Calls in flight at once within one attempt's workflow")
     retries: int = Field(4, ge=0, le=20, description="Further tries of a call that failed")
     retry_seconds: float = Field(0.5, ge=0, description="The first wait before a retry; it doubles each time")
     timeout: float = Field(120, gt=0, description="Seconds for one model call or one tool call")
@@ -97,6 +98,7 @@ class Settings(Record):
     deterministic: list[str] = Field(default_factory=list, description="Models that always repeat their answer")
     limits: Limits = Field(default_factory=Limits)
     allow_unsandboxed: bool = Field(False, description="Run model-written code even without bubblewrap")
+    allow_workflow_code: bool = Field(False, description="Let proposers write workflow.py, which runs sandboxed")
     proposer_mounts: list[str] = Field(default_factory=list, description="Folders that a command proposer may read")
     mlflow: bool = Field(True, description="Mirror runs and verdicts to MLflow")
 

@@ -9,6 +9,7 @@ from tec_evolve.core.progress import Observer
 from tec_evolve.core.settings import HostLimits
 from tec_evolve.engine.worker import Job
 from tec_evolve.host.load import HostState, host_state
+from tec_evolve.host.schedule import Room
 from tec_evolve.models.meter import Meter
 
 SAMPLE_SECONDS = 0.25
@@ -26,7 +27,7 @@ def strain(state: HostState, limits: HostLimits, running: int) -> str | None:
     return next((reason for reason, holds in reasons.items() if holds), None)
 
 
-class Admission:
+class Admission(Room[Job]):
     def __init__(
         self,
         workers: int,

@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -126,11 +126,21 @@ class Journal:
 class Steps:
     """The replies within one attempt, so that an attempt cut short repeats only the call that was in flight."""
 
-    def __init__(self, journal: Journal, attempt: str) -> None:
-        self._journal, self._attempt = journal, attempt
+    def __init__(self, journal: Journal, attempt: str, is_current: Callable[[str, str], bool]) -> None:
+        """`is_current` says whether a model's name is still answered by the one who answered then."""
+        self._journal, self._attempt, self._is_current = journal, attempt, is_current
 
     def recall(self, request: Request) -> Reply | None:
-        return self._journal.step(self._key(request))
+        reply = self._journal.step(self._key(request))
+        return reply if reply and self._is_current(request.model, reply.answered_by) else None
+
+    def recall_part(self, part: str) -> Output | None:
+        output = self._journal.output(digest(self._attempt, part))
+        is_current = output and all(self._is_current(call.model, call.answered_by) for call in output.calls)
+        return output if is_current else None
+
+    def keep_part(self, part: str, output: Output) -> Output:
+        return self._journal.keep_output(digest(self._attempt, part), "", output)
 
     def keep(self, request: Request, reply: Reply) -> None:
         self._journal.keep_step(self._key(request), reply)

@@ -7,8 +7,9 @@ from tec_evolve.core.attempt import Attempt, Spend
 from tec_evolve.core.errors import BudgetSpent
 from tec_evolve.core.progress import Observer
 from tec_evolve.engine.admission import Admission
-from tec_evolve.engine.schedule import Schedule
 from tec_evolve.engine.worker import Job, Worker
+from tec_evolve.host.schedule import Schedule
+from tec_evolve.models.embedded.backend import lanes
 
 # For a reader who may stop early: enough to keep every worker busy, and little enough that stopping wastes little.
 AHEAD_PER_WORKER = 2
@@ -51,12 +52,13 @@ class Runner:
 
     def _in_order(self, jobs: Sequence[Job], may_stop: bool) -> Generator[Attempt, None, None]:
         worker, limits, meter = self.worker, self.settings.limits, self.gateway.meter
-        workers = 1 if all(map(worker.runs_singly, jobs)) else limits.concurrency
+        workers = min(limits.concurrency, lanes()) if all(map(worker.is_embedded, jobs)) else limits.concurrency
         schedule = Schedule(
-            worker.attempt, Admission(workers, limits.host, worker.is_local, worker.lab, meter, self.observer)
+            worker.attempt_after, Admission(workers, limits.host, worker.is_local, worker.lab, meter, self.observer)
         )
         try:
-            yield from schedule.run(jobs, AHEAD_PER_WORKER * workers if may_stop else max(AHEAD, workers))
+            for attempt, waits in schedule.run(jobs, AHEAD_PER_WORKER * workers if may_stop else max(AHEAD, workers)):
+                yield attempt.but(waits=waits.but(admission=waits.admission + attempt.waits.admission))
         except BaseException as error:
             if meter.out_of_time or not isinstance(error, GeneratorExit | BudgetSpent):
                 self.gateway.cancelled.set()

@@ -1,12 +1,12 @@
 """Make one attempt: get its output and its score, from the journal where it has them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tec_evolve.core.attempt import Attempt, Output, Score, Spend
-from tec_evolve.core.capacity import Capacity
+from tec_evolve.core.capacity import WORKFLOW_CODE, Capacity
 from tec_evolve.core.design import Places
 from tec_evolve.core.errors import AttemptError, Crashed
 from tec_evolve.core.record import digest
@@ -21,7 +21,6 @@ from tec_evolve.runtime.episode import DEFAULT_BUDGET, RUNTIME_VERSION, Episode
 from tec_evolve.suites import verifiers
 from tec_evolve.suites.suite import Suite
 
-JUDGED_ENDINGS = ("complete", "truncated", "refused")
 REPLACEMENTS = 2
 
 Produce = Callable[[Episode], Output]
@@ -38,6 +37,16 @@ class Job:
     draw: str = ""
     """Attempts of different draws are never mistaken for each other."""
     scored: bool = True
+
+    @property
+    def identity(self) -> Hashable | None:
+        if self.suite and self.task.id in self.suite.heights:
+            return self.capacity.digest, self.suite.name, self.task.id, self.repeat, self.draw
+        return None
+
+    @property
+    def height(self) -> int:
+        return self.suite.heights.get(self.task.id, 0) if self.suite else 0
 
     def upstream(self) -> dict[str, "Job"]:
         tasks = self.suite.by_id if self.suite else {}
@@ -60,16 +69,23 @@ class Worker:
     def close(self) -> None:
         self._agents.close()
 
-    def runs_singly(self, job: Job) -> bool:
-        """The embedded model serves one call at a time, and reuses prefixes best in the planned order."""
-        design = job.capacity.design
-        return is_embedded(design.model) and not design.agent and not self.elsewhere
+    def is_embedded(self, job: Job) -> bool:
+        """The embedded model serves one call a lane, and reuses prefixes best in the planned order."""
+        return all(map(is_embedded, job.capacity.models)) and not job.capacity.design.agent and not self.elsewhere
 
     def is_local(self, job: Job) -> bool:
         judged_by_code = job.suite and any(
             spec.kind in verifiers.RUN_CODE for spec in job.suite.verifier_of(job.task).leaves()
         )
-        return bool(judged_by_code) or (starts_processes(job.capacity) and not self.elsewhere)
+        runs_code = starts_processes(job.capacity) or WORKFLOW_CODE in job.capacity.files
+        return bool(judged_by_code) or (runs_code and not self.elsewhere)
+
+    def attempt_after(self, job: Job, upstream: dict[str, Attempt]) -> Attempt:
+        outputs = {name: attempt.output.text for name, attempt in upstream.items() if attempt.output}
+        if lacking := [name for name in upstream if name not in outputs]:
+            error = f"A task that it depends on ended in an error: {lacking[0]}"
+            return Attempt(task=job.task.id, repeat=job.repeat, error=error)
+        return self.attempt(replace(job, task=job.task.but(inputs=job.task.inputs | outputs)) if outputs else job)
 
     def attempt(self, job: Job) -> Attempt:
         attempt = Attempt(task=job.task.id, repeat=job.repeat)
@@ -87,7 +103,8 @@ class Worker:
 
     def _stored(self, key: str) -> Output | None:
         output = self.journal.output(key)
-        return output if output and self._is_current(output) else None
+        is_current = output and all(self._is_current(call.model, call.answered_by) for call in output.calls)
+        return output if is_current else None
 
     def budget(self, task: Task) -> Budget:
         return (task.budget or Budget()).over(self.gateway.settings.limits.task.over(DEFAULT_BUDGET))
@@ -105,17 +122,16 @@ class Worker:
         return self._code[suite.name]
 
     def key(self, job: Job) -> str:
-        model = job.capacity.design.model
-        endpoint = None if is_embedded(model) and not job.capacity.design.agent else self.gateway.remote.address(model)
-        shaped_by = job.capacity.digest, endpoint, self.agent_code(job.capacity), RUNTIME_VERSION
+        remote, agent = self.gateway.remote, job.capacity.design.agent
+        endpoints = (
+            None if is_embedded(model) and not agent else remote.address(model) for model in job.capacity.models
+        )
+        shaped_by = job.capacity.digest, *endpoints, self.agent_code(job.capacity), RUNTIME_VERSION
         return digest(shaped_by, job.task.view, self.budget(job.task), job.repeat, job.draw)
 
-    def _is_current(self, output: Output) -> bool:
-        for call in output.calls:
-            today = self.gateway.answered.get(call.model) or self.known_models.get(call.model)
-            if call.answered_by and today and call.answered_by not in today:
-                return False
-        return True
+    def _is_current(self, model: str, answered_by: str) -> bool:
+        today = self.gateway.answered.get(model) or self.known_models.get(model)
+        return not answered_by or not today or answered_by in today
 
     def _output(self, job: Job) -> Output:
         key, produce = self.key(job), self.elsewhere or self._agents.run
@@ -123,7 +139,7 @@ class Worker:
             return stored
 
         def made() -> Output:
-            budget, seed, steps = self.budget(job.task), int(key[:8], 16), Steps(self.journal, key)
+            budget, seed, steps = self.budget(job.task), int(key[:8], 16), Steps(self.journal, key, self._is_current)
             output = produce(
                 Episode(job.capacity, job.task.view, budget, self.gateway, self.lab, self.places, seed, steps)
             )
@@ -135,8 +151,8 @@ class Worker:
         return made()
 
     def score(self, suite: Suite, task: Task, output: Output) -> Score:
-        if output.ending not in JUDGED_ENDINGS:
-            return Score(value=0, feedback=f"The attempt ran out of its {output.ending}.", answer="")
+        if output.fault:
+            return Score(value=0, feedback=output.fault, answer="")
         spec, judge = suite.verifier_of(task), suite.spec.judge
         judged_by = spec, judge, self.verifier_code(suite)
         key = digest(output.text, output.files, task.view, task.answers, task.metadata, judged_by)

@@ -29,7 +29,7 @@ def calls_for_search(runner: Runner, parent: Capacity, suites: list[Suite], hori
         left += [int((cap - used) / used * spent.calls)] if cap and used else []
     if not left:
         return UNCAPPED
-    repeats = 1 if runner.gateway.is_deterministic(parent.design) else policy.repeats
+    repeats = 1 if runner.gateway.is_deterministic(parent) else policy.repeats
     guarded = sum(min(len(suite.split(*OPEN_SPLITS)), policy.open_tasks) for suite in suites)
     guarded += sum(min(len(suite.split("heldout")), policy.max_tasks) for suite in suites[1:])
     held_back = round(2 * (horizon * repeats + guarded) * GATE_OVERHEAD)

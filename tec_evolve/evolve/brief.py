@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from tec_evolve.core.attempt import Attempt
-from tec_evolve.core.capacity import Capacity
+from tec_evolve.core.capacity import WORKFLOW, WORKFLOW_CODE, Capacity
 from tec_evolve.core.provenance import Cluster, Rival
 from tec_evolve.core.task import Message, Task
 
@@ -39,6 +39,10 @@ class Edit:
     unsealed: bool = False
 
 
+def workflow_text(capacity: Capacity) -> str:
+    return "\n".join(capacity.text(path) for path in (WORKFLOW, WORKFLOW_CODE)).strip()
+
+
 class NoEdit(Exception):
     """The proposer has nothing to offer this time. The message says why, and is kept on record."""
 
@@ -55,12 +59,17 @@ class Brief:
     """The failures to aim at."""
     lost: list[Rival]
     """What was tried against this version before."""
+    history: list[Rival]
+    """What was tried against any version of the capacity."""
     ask: Callable[[list[Message]], str]
     """One call to the proposing model. It raises NoEdit on a reply that is empty or cut off."""
     run: Callable[[Capacity, Sequence[Task]], list[Outcome]]
     """Try a capacity on training tasks."""
     select_score: Callable[[Capacity], float]
     calls_allowed: int
+    calls_per_task: int
+    may_write_code: bool
+    """Whether it may change workflow.py."""
     lab: Path
     mounts: list[str]
     """What a sandboxed program may see besides its own folder."""

@@ -7,7 +7,7 @@ from statistics import NormalDist
 from tec_evolve.core.provenance import Rival
 from tec_evolve.core.task import Task
 from tec_evolve.evolve.bench import Bench
-from tec_evolve.evolve.brief import Edit
+from tec_evolve.evolve.brief import Edit, workflow_text
 from tec_evolve.stats.betting import PRIOR_SQUARE
 from tec_evolve.stats.power import HANDICAP
 from tec_evolve.stats.summary import mean
@@ -33,6 +33,7 @@ class Entrant:
             digest=self.edit.capacity.digest,
             select_score=self.score if self.scores else None,
             select_tasks=len(self.scores),
+            workflow=workflow_text(self.edit.capacity) if "workflow" in self.proposer.split("+") else "",
             outcome=self.outcome,
         )
 

@@ -1,12 +1,12 @@
 """One step's search: run the live version, gather edits from the proposers, and race them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
 
-from tec_evolve.core.capacity import DESIGN, Capacity
+from tec_evolve.core.capacity import DESIGN, WORKFLOW, WORKFLOW_CODE, Capacity
 from tec_evolve.core.errors import BadInput, TecError
 from tec_evolve.core.provenance import Provenance, Rival
+from tec_evolve.core.settings import Settings
 from tec_evolve.core.task import OPEN_SPLITS
 from tec_evolve.engine.runs import Subject, run_tasks
 from tec_evolve.evolve.archive import Archive
@@ -50,20 +50,11 @@ class Search:
         train, select = bench.train[: min(MOST_TRAIN_TASKS, share)], bench.select[:share]
         outcomes = bench.outcomes(parent, train, f"Running {live.label} on train")
         clusters = diagnose(parent, outcomes)
-        brief = Brief(
-            capacity=parent,
-            train=bench.train,
-            outcomes=outcomes,
-            cluster=clusters[len({rival.digest for rival in lost}) // FIELD_SIZE % len(clusters)] if clusters else None,
-            lost=lost,
-            ask=partial(bench.ask, self.model),
-            run=bench.on_train,
-            select_score=lambda capacity: mean(bench.scores(capacity, select, "Scoring on select").values()),
-            calls_allowed=2 * share,
-            lab=bench.runner.worker.lab,
-            mounts=bench.runner.settings.proposer_mounts,
+        aim = clusters[len({rival.digest for rival in lost}) // FIELD_SIZE % len(clusters)] if clusters else None
+        brief = replace(
+            bench.brief(parent, outcomes, self.model, select, history, lost), cluster=aim, calls_allowed=2 * share
         )
-        entrants, dropped = self._gather(brief, history)
+        entrants, dropped = self._gather(brief)
         cited = run_tasks(bench.runner.quietly(), live, self.suites[0], train)
         provenance = Provenance(proposer="evolve", runs=[cited], cluster=brief.cluster, rivals=dropped)
         if not entrants:
@@ -86,14 +77,15 @@ class Search:
             provenance, winner, [score - before[task] for task, score in winner.scores.items() if task in before]
         )
 
-    def _gather(self, brief: Brief, history: list[Rival]) -> tuple[list[Entrant], list[Rival]]:
+    def _gather(self, brief: Brief) -> tuple[list[Entrant], list[Rival]]:
         """Each place in the field goes to the proposer that has paid off best for the places that it holds."""
         streams = {name: _edits(name, proposer, brief) for name, proposer in self.proposers.items()}
         seen = {brief.capacity.digest, *(rival.digest for rival in brief.lost)}
         entrants, dropped = list[Entrant](), list[Rival]()
         while streams and len(entrants) < max(FIELD_SIZE, len(self.proposers)):
             name = max(
-                streams, key=lambda name: _payoff(name, history) / (0.5 + sum(e.proposer == name for e in entrants))
+                streams,
+                key=lambda name: _payoff(name, brief.history) / (0.5 + sum(e.proposer == name for e in entrants)),
             )
             found = next(streams[name], None)
             if not isinstance(found, Entrant):
@@ -114,18 +106,27 @@ class Search:
         return entrants, dropped
 
     def _fault(self, capacity: Capacity, parent: Capacity) -> str | None:
-        open_tasks = [task for suite in self.suites for task in suite.split(*OPEN_SPLITS)]
-        fault = change.fault(capacity, parent, self.suites) or change.oversize(
-            capacity, self.bench.runner.settings.policy
-        )
-        if not fault and _runs_other_code(capacity, parent) and not self.bench.runner.settings.allow_unsandboxed:
-            return "It changes code that would run outside the sandbox; see allow_unsandboxed in tec.yaml."
-        return fault or next(iter(copied_training_text(capacity, parent, open_tasks)), None)
+        return unfit(capacity, parent, self.suites, self.bench.runner.settings)
+
+
+def unfit(capacity: Capacity, parent: Capacity, suites: list[Suite], settings: Settings) -> str | None:
+    """Why a proposal may not even be run."""
+    if fault := change.fault(capacity, parent, suites) or change.oversize(capacity, settings.policy):
+        return fault
+    if _runs_other_code(capacity, parent) and not settings.allow_unsandboxed:
+        return "It changes code that would run outside the sandbox; see allow_unsandboxed in tec.yaml."
+    if capacity.text(WORKFLOW_CODE) not in ("", parent.text(WORKFLOW_CODE)) and not settings.allow_workflow_code:
+        return f"It changes {WORKFLOW_CODE}; see allow_workflow_code in tec.yaml."
+    if strangers := sorted(set(capacity.models) - {capacity.design.model, *parent.models}):
+        return f"A step calls {strangers[0]}, which is no model of this capacity."
+    open_tasks = [task for suite in suites for task in suite.split(*OPEN_SPLITS)]
+    return next(iter(copied_training_text(capacity, parent, open_tasks)), None)
 
 
 def _runs_other_code(capacity: Capacity, parent: Capacity) -> bool:
     """Tools and outside agents run with the user's rights, so a proposer may not change what they execute."""
-    changed = {path for path, data in capacity.files.items() if parent.files.get(path) != data} - {DESIGN}
+    changed = {path for path, data in capacity.files.items() if parent.files.get(path) != data}
+    changed -= {DESIGN, WORKFLOW, WORKFLOW_CODE}
     code = any(not path.endswith(PROSE) for path in changed) and starts_processes(capacity)
     return code or bool({"mcp", "agent"}.intersection(capacity.changed_from(parent)))
 

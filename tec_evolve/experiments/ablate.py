@@ -66,14 +66,15 @@ def ablate(runner: Runner, subject: Subject, suite: Suite, plan: AblationPlan) -
 
     def effect(part: Part) -> PartEffect:
         left_out = added = None
-        if "leave-one-out" in plan.modes:
+        if "leave-one-out" in plan.modes or part.step:
             left_out = gain(full, scores(without(whole, [part]), f"Without {part.name}"))
-        if "add-one-in" in plan.modes:
-            alone = without(whole, [other for other in parts if other != part])
-            added = gain(scores(alone, f"Only {part.name}"), scores(without(whole, parts), "With no part"))
-        return PartEffect(
-            name=part.name, text=part.text, left_out=left_out, added_alone=added, label=_label(left_out, added)
-        )
+        if "add-one-in" in plan.modes and not part.step:
+            # Steps stay: one alone, such as a vote, means nothing.
+            others = [other for other in parts if not other.step]
+            alone = without(whole, [other for other in others if other != part])
+            added = gain(scores(alone, f"Only {part.name}"), scores(without(whole, others), "With no part"))
+        label = _label(left_out, added) or ("carries nothing measurable" if part.step else "no measurable effect")
+        return PartEffect(name=part.name, text=part.text, left_out=left_out, added_alone=added, label=label)
 
     full = scores(whole, f"Running {subject.label} on select")
     effects = [effect(part) for part in parts]
@@ -95,4 +96,4 @@ def _label(left_out: Gain | None, added: Gain | None) -> str:
         return "harmful"
     if added and added.low > 0:
         return "helps alone; another part stands in for it" if left_out else "helps alone"
-    return "no measurable effect"
+    return ""

@@ -1,10 +1,10 @@
-"""A capacity cut into parts that can be left out one by one: sections of the prompt, items of a skill, and files."""
+"""A capacity cut into parts that can be left out one by one: sections of the prompt, items of a skill, files, steps."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from tec_evolve.core.capacity import PROMPT, Capacity, component_of
+from tec_evolve.core.capacity import PROMPT, WORKFLOW, Capacity, component_of
 from tec_evolve.core.skill import FRONT_MATTER
 from tec_evolve.core.wording import excerpt
 
@@ -21,6 +21,7 @@ class Part:
     path: str = ""
     """With a path, the part is the span of that file from `start`; without, the whole component."""
     start: int = 0
+    step: str = ""
 
 
 def parts_of(capacity: Capacity) -> list[Part]:
@@ -31,13 +32,20 @@ def parts_of(capacity: Capacity) -> list[Part]:
         items = list(ITEM.finditer(capacity.text(path), front.end() if front else 0))
         parts += _spans(path, items) if len(items) > 1 else [Part(f"skill:{name}", f"skill:{name}")]
     whole = [name for name in capacity.components if name == "tools" or name.startswith("memory:")]
-    return parts + [Part(name, name) for name in whole]
+    steps = [step.name for step in capacity.workflow.steps] if capacity.workflow else []
+    return [
+        *parts,
+        *(Part(name, name) for name in whole),
+        *(Part(f"step {name}", "workflow", step=name) for name in steps),
+    ]
 
 
 def without(capacity: Capacity, parts: Iterable[Part]) -> Capacity:
     # From the end, so that the earlier spans stay where they are.
     for part in sorted(parts, key=lambda part: -part.start):
-        if part.path:
+        if part.step and (rest := capacity.workflow and capacity.workflow.without(part.step)):
+            capacity = capacity.with_files({WORKFLOW: rest.file})
+        elif part.path:
             text = capacity.text(part.path)
             capacity = capacity.with_files(
                 {part.path: (text[: part.start] + text[part.start + len(part.text) :]).encode()}

@@ -42,8 +42,8 @@ class Arms:
     def probe(self) -> None:
         """One unscored call to each model not heard from yet, so that a wrong key or address spends no try."""
         for arm, capacity in self._capacities.items():
-            model = capacity.design.model
-            if model in (*self._runner.gateway.answered, *self.retired) or is_embedded(model):
+            heard_of = *self._runner.gateway.answered, *self.retired
+            if all(model in heard_of or is_embedded(model) for model in capacity.models):
                 continue
             try:
                 list(
@@ -52,15 +52,13 @@ class Arms:
                     )
                 )
             except ModelGone as gone:
-                if gone.model == self._trial.candidate.design.model or (
-                    arm == PARENT and self._plan.goal != "required"
-                ):
+                if gone.model in self._trial.candidate.models or (arm == PARENT and self._plan.goal != "required"):
                     raise
                 self.retired.append(gone.model)
 
     @property
     def unable_to_run(self) -> list[str]:
-        return [arm for arm, capacity in self._capacities.items() if capacity.design.model in self.retired]
+        return [arm for arm, capacity in self._capacities.items() if set(capacity.models) & set(self.retired)]
 
     def samples(self, title: str, slots: list[Slot]) -> Generator[Sample, None, None]:
         jobs = [self._jobs(slot) for slot in slots]
@@ -78,15 +76,13 @@ class Arms:
             return [Job(voter, suite, task, slot.repeat * size + n, f"{self._plan.draw} vote") for n in range(size)]
         capacity = self._capacities[slot.arm]
         # Only a first look at an open task, or a model that always answers alike, may reuse earlier attempts.
-        reusable = self._runner.gateway.is_deterministic(capacity.design) or (
-            task.split in OPEN_SPLITS and not slot.repeat
-        )
+        reusable = self._runner.gateway.is_deterministic(capacity) or (task.split in OPEN_SPLITS and not slot.repeat)
         return [Job(capacity, suite, task, slot.repeat, "" if reusable else self._plan.draw)]
 
     @cached_property
     def _voter(self) -> Capacity:
         parent = self._trial.parent
-        if parent.design.settings.temperature != 0 and not self._runner.gateway.is_deterministic(parent.design):
+        if parent.design.settings.temperature != 0 and not self._runner.gateway.is_deterministic(parent):
             return parent
         return parent.with_design(settings=parent.design.settings.but(temperature=VOTING_TEMPERATURE))
 

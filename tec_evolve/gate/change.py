@@ -6,6 +6,8 @@ from tec_evolve.core.settings import Policy
 from tec_evolve.core.verdict import Check
 from tec_evolve.core.wording import listing
 from tec_evolve.gate.trial import Trial
+from tec_evolve.runtime.teams.acceptance import require_checkable
+from tec_evolve.runtime.teams.views import is_seen, names_in
 from tec_evolve.suites.suite import Suite
 
 
@@ -22,9 +24,17 @@ def check(trial: Trial) -> Check:
     )
 
 
+def require_valid(capacity: Capacity) -> list[str]:
+    """Returns the warnings."""
+    warnings = capacity.check()
+    for step in capacity.workflow.steps if capacity.workflow else ():
+        require_checkable(step.accept, step.name)
+    return warnings
+
+
 def fault(candidate: Capacity, parent: Capacity, suites: list[Suite]) -> str | None:
     try:
-        candidate.check()
+        require_valid(candidate)
     except BadInput as error:
         return str(error)
     if candidate.design.files:
@@ -37,6 +47,14 @@ def fault(candidate: Capacity, parent: Capacity, suites: list[Suite]) -> str | N
 
 
 def unfilled(capacity: Capacity, suites: list[Suite]) -> str | None:
+    """What the capacity asks of its tasks, and they do not have."""
+    for step in capacity.workflow.steps if capacity.workflow else ():
+        for wanted in (name for name in step.view if name not in step.stores_seen):
+            if not any(
+                is_seen(name, [wanted]) for suite in suites for task in suite.tasks for name in names_in(task.view)
+            ):
+                known = listing(names_in(suites[0].tasks[0].view), 10)
+                return f"The step {step.name} sees {wanted}, and no task has that. The first has: {known}."
     for suite in suites if capacity.placeholders else ():
         for task in suite.tasks:
             if unknown := sorted(capacity.placeholders - task.view.values.keys()):

@@ -100,10 +100,10 @@ def _per_attempt(trial: Trial, runner: Runner, capacity: Capacity) -> Spend:
     sent = mean(len(canonical(assemble(capacity, view).messages)) for view in views) / CHARACTERS_PER_TOKEN
     runs = (run for run in runner.journal.runs(trial.version.capacity, 50) if run.digest == trial.parent.digest)
     seen = next((run for run in runs if run.spend.calls), None)
-    calls = max(1, round(seen.spend.calls / seen.attempts)) if seen else 1
-    written = (
-        seen.spend.output_tokens / seen.attempts if seen else capacity.design.settings.max_tokens or UNSEEN_REPLY_TOKENS
-    )
+    ours, parents = (max(1, one.workflow.usual_calls) if one.workflow else 1 for one in (capacity, trial.parent))
+    calls = max(1, round(seen.spend.calls / seen.attempts * ours / parents)) if seen else ours
+    usual = capacity.design.settings.max_tokens or UNSEEN_REPLY_TOKENS
+    written = calls * (seen.spend.output_tokens / seen.spend.calls if seen else usual)
     return Spend(
         calls=calls, cost=cost_of(runner.gateway.price(capacity.design.model), round(sent * calls), round(written))
     )

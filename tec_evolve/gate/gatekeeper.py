@@ -111,7 +111,7 @@ class Gatekeeper:
         self._explain(arms)
 
     def _require_comparable_costs(self) -> None:
-        models = {arm.design.model for arm in (self._trial.candidate, self._trial.parent)}
+        models = {*self._trial.candidate.models, *self._trial.parent.models}
         for model in sorted(models) if self._trial.goal == "cheaper" and len(models) > 1 else ():
             self._runner.gateway.require_price(model, "The goal `cheaper` compares two models")
 
@@ -136,7 +136,7 @@ class Gatekeeper:
             claim=[name for name in trial.provenance.claim if name in trial.components],
             anchor=arms.anchor.label if arms.anchor else None,
             old_arms=arms.unable_to_run,
-            same_model=trial.candidate.design.model == trial.parent.design.model,
+            same_model=trial.candidate.models == trial.parent.models,
             produced=trial.provenance.spend,
         )
         samples = self._still_true(gated) if gated else {}

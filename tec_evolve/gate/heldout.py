@@ -16,7 +16,7 @@ from tec_evolve.stats.power import tasks_needed
 from tec_evolve.stats.summary import gain_of, mean
 
 MATCHED_ABOVE = 2
-LARGEST_VOTE = 15
+LARGEST_VOTE = 50
 SMALLEST_SAVING = 0.01
 # An estimate near the line would ask for millions of tasks; the forecast assumes at least this distance.
 NEAREST_FORECAST = 0.02

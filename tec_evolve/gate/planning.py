@@ -64,7 +64,7 @@ def new_plan(trial: Trial, runner: Runner) -> Plan:
         return [_drawn(trial, runner, task) for group in chosen[: trial.policy.max_tasks] for task in group]
 
     number = next_try(state, bound.parent, suite)
-    settled = all(runner.gateway.is_deterministic(arm.design) for arm in (trial.candidate, trial.parent))
+    settled = all(runner.gateway.is_deterministic(arm) for arm in (trial.candidate, trial.parent))
     return Plan(
         number=number,
         alpha=alpha_of_try(number),
@@ -146,7 +146,7 @@ def anchor_of(trial: Trial) -> Version | None:
 def _can_be_measured(trial: Trial, version: Version) -> bool:
     """A baseline whose model retired before it was ever scored cannot; its successor takes its place."""
     state = trial.registry.state
-    if version.verdict or state.lab.models.get(trial.registry.load(version).design.model) != []:
+    if version.verdict or [] not in map(state.lab.models.get, trial.registry.load(version).models):
         return True
     return any(
         state.event_as(ev.Gated, one.verdict).samples.get(PARENT) for one in state.tries(version.digest) if one.verdict

@@ -5,10 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tec_evolve.core.attempt import Output
-from tec_evolve.core.capacity import PLACEHOLDER, TOOLS, Capacity
+from tec_evolve.core.capacity import PLACEHOLDER, TOOLS, WORKFLOW_CODE, Capacity
 from tec_evolve.core.task import Task, as_text
+from tec_evolve.core.workflow import VOTE, Step
 from tec_evolve.gate.trial import Trial
 from tec_evolve.runtime.assemble import assemble, request_digest
+from tec_evolve.runtime.teams.views import share_of
+from tec_evolve.runtime.teams.workflow import agents_of
 
 
 @dataclass(frozen=True)
@@ -27,10 +30,14 @@ def trace_of(trial: Trial, component: str, tasks: list[Task]) -> Trace:
         return Trace(lambda task, output: True)
     if candidate.design.agent:
         return _in_outside_agent(candidate, reverted, component, paths)
+    if component in ("workflow", "delegation"):
+        return _in_shape(candidate, reverted, component)
     if component == "mcp" or (component == "tools" and _offered(candidate) != _offered(reverted)):
         return Trace(lambda task, output: bool(output.calls))
     if _needs_reading(candidate, reverted, component):
         return Trace(lambda task, output: bool(paths.intersection(output.used)))
+    if candidate.workflow:
+        return _in_steps(candidate, reverted, candidate.workflow.steps, component)
     altered = [task for task in tasks if request_digest(candidate, task.view) != request_digest(reverted, task.view)]
     # A new memory also shifts the ranking of the old ones, which is no proof that it is ever shown.
     if new := [memory.text for memory in set(candidate.memories) - set(reverted.memories)]:
@@ -39,6 +46,44 @@ def trace_of(trial: Trial, component: str, tasks: list[Task]) -> Trace:
         return Trace(lambda task, output: "context" in output.used)
     ids = {task.id for task in altered}
     return Trace(lambda task, output: task.id in ids and _opened_as_assembled(candidate, task, output), altered)
+
+
+def _in_shape(candidate: Capacity, reverted: Capacity, component: str) -> Trace:
+    """A new or changed step must have run, and a primary that may now delegate must have done so."""
+    if component == "delegation":
+        return Trace(lambda task, output: "delegation" in output.used or not candidate.design.delegation)
+    new, old = (capacity.workflow.steps if capacity.workflow else [] for capacity in (candidate, reverted))
+    other_code = candidate.files.get(WORKFLOW_CODE) != reverted.files.get(WORKFLOW_CODE)
+    changed = {step.name for step in new if step not in old or (other_code and step.code not in (None, VOTE))}
+    if not changed:
+        return Trace(lambda task, output: new != old)
+
+    def shows(task: Task, output: Output) -> bool:
+        ran = [*(entry.step for entry in output.transcript), *(call.step for call in output.calls)]
+        return bool(changed.intersection(map(_step_of, ran)))
+
+    return Trace(shows)
+
+
+def _in_steps(candidate: Capacity, reverted: Capacity, steps: list[Step], component: str) -> Trace:
+    """A step that the change reaches must have called the model. A step's own prompt hides prompt.md, for instance."""
+    pairs = list(zip(steps, agents_of(candidate), agents_of(reverted), strict=True))
+    new = [memory.text for memory in set(candidate.memories) - set(reverted.memories)]
+
+    def shows(task: Task, output: Output) -> bool:
+        views = ((step.name, share_of(task.view, step.view), ours, theirs) for step, ours, theirs in pairs)
+        altered = {
+            name for name, view, ours, theirs in views if request_digest(ours, view) != request_digest(theirs, view)
+        }
+        calls = [call for call in output.calls if _step_of(call.step) in altered]
+        sent = "\n".join(_texts(turn.get("content")) for call in calls for turn in call.added)
+        return any(text in sent for text in new) if new else bool(calls) or component in output.used
+
+    return Trace(shows)
+
+
+def _step_of(part: str) -> str:
+    return part.partition(" ")[0].rstrip(",")
 
 
 def _opened_as_assembled(capacity: Capacity, task: Task, output: Output) -> bool:

@@ -44,14 +44,23 @@ def run(
     cancelled: threading.Event,
     stdin: str = "",
     env: Mapping[str, str] | None = None,
+    shared: Sequence[int] = (),
 ) -> Finished:
+    """`shared` are file descriptors that the child keeps."""
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         given.write(stdin.encode())
         given.seek(0)
         _tell_reaper(0)  # So that it is running before there is anything to reap.
         try:
             child = subprocess.Popen(
-                command, cwd=folder, env=env, stdin=given, stdout=out, stderr=err, start_new_session=True
+                command,
+                cwd=folder,
+                env=env,
+                stdin=given,
+                stdout=out,
+                stderr=err,
+                start_new_session=True,
+                pass_fds=shared,
             )
         except (FileNotFoundError, PermissionError) as error:
             raise BadInput(f"Cannot start {command[0]}: {error.strerror}.", "Check the command.") from None

@@ -28,7 +28,7 @@ def _works(program: str) -> bool:
 
 def require(allow_unsandboxed: bool) -> None:
     if not allow_unsandboxed and not available():
-        raise Refused("This verifier runs code that a model wrote, and no sandbox works here.", REMEDY)
+        raise Refused("Code that a model may have written is to be run, and no sandbox works here.", REMEDY)
 
 
 def environment(workspace: Path) -> dict[str, str]:

@@ -89,8 +89,8 @@ def rollback(home: Home, name: str, to: str | None, reason: str) -> Decision:
         except TecError:
             before = None  # Damage to the version being left must not stand in the way of leaving it.
         notes = _refresh(home, name, target, before)
-        if registry.state.lab.models.get(target.design.model) == []:
-            notes.append(f"Its model, {target.design.model}, is known to be retired, so {version.label} may not run.")
+        for model in (model for model in target.models if registry.state.lab.models.get(model) == []):
+            notes.append(f"Its model, {model}, is known to be retired, so {version.label} may not run.")
         return _decision(home, version, "rolled back to", notes)
 
 

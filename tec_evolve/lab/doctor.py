@@ -54,8 +54,9 @@ def _findings(home: Home) -> Iterator[Finding]:
         yield Finding(
             subject="lab", status="ok", message=f"{home.root}, with {count(registry.state.lab.events, 'event')}."
         )
-        models = {registry.load(registry.live(name)).design.model for name in registry.state.lab.capacities}
-        models |= {home.working_copy(name).read().design.model for name in registry.state.lab.capacities}
+        names = registry.state.lab.capacities
+        models = {model for name in names for model in registry.load(registry.live(name)).models}
+        models |= {model for name in names for model in home.working_copy(name).read().models}
         if not registry.identity.email:
             message = f"Decisions are recorded as {registry.identity.name}, with no address."
             yield Finding(

@@ -43,6 +43,12 @@ id: lab-{id}
 """
 
 
+def starters() -> Path:
+    """Inside the package when it came from a wheel, and beside it in a checkout."""
+    package = Path(__file__).parent.parent
+    return package / "starters" if (package / "starters").exists() else package.parent
+
+
 def find_root(stated: str | Path | None) -> Path:
     """A lab, or a bare or plain clone of a lab's registry."""
     start = Path(stated or ".").resolve()

@@ -75,7 +75,7 @@ def new(home: Home, name: str, suites: Sequence[str], given: Ingredients, reason
             )
         copy = WorkingCopy(home.root, name, _places(home.root, given) if given.in_place else None)
         capacity, opened = _first_version(copy.read(), given), [home.suite(suite) for suite in names]
-        notes = capacity.check()
+        notes = change.require_valid(capacity)
         if fault := change.unfilled(capacity, opened) or change.oversize(capacity, home.settings.policy):
             raise BadInput(fault)
         reason = reason or "The baseline"

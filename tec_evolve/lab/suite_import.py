@@ -1,8 +1,9 @@
 """Bring task files into a suite, and keep every linked suite's duplicates in one split."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,6 +20,7 @@ from tec_evolve.host.files import checked_name, read_yaml
 from tec_evolve.host.user_code import command_words
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.suite_summary import SuiteSummary, summary
+from tec_evolve.suites import generate as generator
 from tec_evolve.suites import verifiers
 from tec_evolve.suites.grouping import AUDIT_FROM, group
 from tec_evolve.suites.normalise import key_of
@@ -100,22 +102,46 @@ def add(
     judge: str | None,
     split: Split | None,
 ) -> SuiteSummary:
+    origin = listing(Path(source).name for source in sources)
+    reader = partial(read, sources, options, split=split)
+    return _add(home, name, reader, origin, verifier_from(verifier), judge, split)
+
+
+def generate(home: Home, name: str, dials: generator.Dials, size: int, split: Split | None) -> SuiteSummary:
+    if not 0 < size * dials.rows <= generator.MOST_ROWS_IN_ALL or size > generator.MOST_TASKS:
+        limit = f"up to {generator.MOST_TASKS:,} tasks, with {generator.MOST_ROWS_IN_ALL:,} price rows among them"
+        raise BadInput(f"{count(size, 'task')} of {count(dials.rows, 'row')} cannot be made.", f"It makes {limit}.")
+    tags = [f"{name}={getattr(dials, name):g}" for name in ("branches", "depth", "share")]
+    tasks = [task.but(split=split, tags=tags) for task in generator.generate(dials, size)]
+    origin = f"the family {dials.family} ({', '.join(tags)}, seed={dials.seed})"
+    return _add(home, name, lambda _: Reading(tasks, [], set()), origin, generator.VERIFIER, None, split)
+
+
+def _add(
+    home: Home,
+    name: str,
+    reader: Callable[[VerifierSpec | None], Reading],
+    origin: str,
+    spec: VerifierSpec | None,
+    judge: str | None,
+    split: Split | None,
+) -> SuiteSummary:
     checked_name(name, "suite")
     if split and split not in SPLITS:
         raise BadInput(f"There is no split {split!r}.", f"Choose from: {', '.join(SPLITS)}.")
     with home.registry.locked():
-        old, spec = _existing(home, name), verifier_from(verifier)
+        old = _existing(home, name)
         if old and ((spec and spec != old.spec.verifier) or (judge and judge != old.spec.judge)):
             raise Refused(
                 f"{name} is judged another way.",
                 f"Change that with `tec suite amend {name} --verifier KIND -m REASON`.",
             )
-        reading = read(sources, options, old.spec.verifier if old else spec, split)
+        reading = reader(old.spec.verifier if old else spec)
         file = old.spec if old else SuiteFile(verifier=spec or fitting_verifier(reading.tasks), judge=judge)
         require_judgeable(Suite(name, file, reading.tasks))
         tasks = _merged(old.tasks if old else [], reading.tasks)
         added = len(tasks) - len(old.tasks if old else [])
-        reason = f"Add {count(added, 'task')} from {listing(Path(source).name for source in sources)}"
+        reason = f"Add {count(added, 'task')} from {origin}"
         notes = save(home, Suite(name, file, tasks), "add", reason)
     result = summary(home, name)
     return result.but(

@@ -20,8 +20,8 @@ from tec_evolve.experiments import ablate as ablations
 from tec_evolve.gate.forecast import Forecast, forecast
 from tec_evolve.gate.gatekeeper import Gatekeeper, free_checks
 from tec_evolve.gate.trial import Trial
-from tec_evolve.host.files import read_yaml
 from tec_evolve.lab import decisions
+from tec_evolve.lab.experiments import find_plan
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.sharing import announce_try
 from tec_evolve.models.gateway import is_embedded
@@ -117,7 +117,7 @@ def evolve(
     chosen = {name: proposer_named(name, home.root) for name in proposers or defaults}
     with home.running(name, terms) as runner:
         if terms.cost:
-            for priced in {live.design.model, model or live.design.model}:
+            for priced in {*live.models, model or live.design.model}:
                 runner.gateway.require_price(priced, "There is a cap on cost")
         search = Search(Bench(runner, suites[0]), suites, chosen, model or live.design.model)
         return Evolver(
@@ -138,10 +138,7 @@ def _approve_by_policy(home: Home, version: Version) -> None:
 
 
 def ablate(home: Home, reference: str, plan: str | Path | None, terms: Terms) -> ablations.Ablation:
-    named = home.root / "ablations" / f"{str(plan).removesuffix('.yaml')}.yaml"
-    stated = (
-        read_yaml(ablations.AblationPlan, named if named.exists() else Path(plan)) if plan else ablations.AblationPlan()
-    )
+    stated = find_plan(home, ablations.AblationPlan, plan)[0] if plan else ablations.AblationPlan()
     version = home.registry.find(reference)
     with home.running(version.capacity, terms) as runner:
         result = ablations.ablate(runner, _subject(home, reference), home.suites_of(version.capacity)[0], stated)

@@ -11,7 +11,7 @@ from typing import TypeVar
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt
 
 from tec_evolve.core.attempt import Spend, total
-from tec_evolve.core.design import Design
+from tec_evolve.core.capacity import Capacity
 from tec_evolve.core.errors import AttemptError, BadInput, Unfinished
 from tec_evolve.core.record import canonical
 from tec_evolve.core.settings import Price, RateLimit, Settings, provider_of
@@ -60,10 +60,13 @@ class Gateway:
                 " or cap tokens instead.",
             )
 
-    def is_deterministic(self, design: Design) -> bool:
-        """Providers vary even at temperature 0, so theirs count only when the user says so."""
-        greedy = is_embedded(design.model) and not design.agent
-        return not design.settings.temperature and (greedy or design.model in self.settings.deterministic)
+    def is_deterministic(self, capacity: Capacity) -> bool:
+        """Providers vary even at temperature 0, so theirs count only when the user says so. Code may do anything."""
+        return not (capacity.workflow and capacity.workflow.functions) and all(
+            not design.settings.temperature
+            and ((is_embedded(design.model) and not design.agent) or design.model in self.settings.deterministic)
+            for design in capacity.designs
+        )
 
     def complete(self, request: Request) -> Reply:
         return self.retrying(lambda: self.metered(request, self.backend(request.model).complete))

@@ -1,4 +1,4 @@
-"""Run an episode with whatever its capacity names: the built-in loop, or an outside agent."""
+"""Run an episode with whatever its capacity names: the built-in loop, a workflow, or an outside agent."""
 
 import threading
 from typing import TYPE_CHECKING
@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from tec_evolve.core.attempt import Output
 from tec_evolve.core.capacity import TOOLS, Capacity
 from tec_evolve.runtime.episode import Episode
-from tec_evolve.runtime.loop import run_loop
+from tec_evolve.runtime.teams.delegation import run_agent
+from tec_evolve.runtime.teams.workflow import run_workflow
 
 if TYPE_CHECKING:
     from tec_evolve.runtime.outside.recorder import Recorder
@@ -19,7 +20,8 @@ def starts_processes(capacity: Capacity) -> bool:
 
 def most_calls(episode: Episode) -> int:
     capacity = episode.capacity
-    may_go_on = starts_processes(capacity) or capacity.design.agent or capacity.skills or episode.view.files
+    is_team = capacity.workflow or capacity.design.delegation
+    may_go_on = starts_processes(capacity) or capacity.design.agent or is_team or capacity.skills or episode.view.files
     return (episode.budget.calls or 1) if may_go_on else 1
 
 
@@ -33,8 +35,10 @@ class Agents:
             self._recorder.close()
 
     def run(self, episode: Episode) -> Output:
+        if workflow := episode.capacity.workflow:
+            return run_workflow(episode, workflow)
         if not (agent := episode.capacity.design.agent):
-            return run_loop(episode)
+            return run_agent(episode)
         from tec_evolve.runtime.outside.agent import run_outside
         from tec_evolve.runtime.outside.recorder import Recorder
 

@@ -1,8 +1,10 @@
 """assemble: build the active context of a task's first call from a capacity and a view."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from tec_evolve.core.capacity import PLACEHOLDER, Capacity, Memory
+from tec_evolve.core.design import ContextPolicy
 from tec_evolve.core.errors import BadInput
 from tec_evolve.core.record import digest
 from tec_evolve.core.skill import Skill
@@ -18,7 +20,7 @@ class ActiveContext:
     preloaded: list[str]
     """The skills whose body is in the messages."""
     unshown_files: dict[str, str]
-    """Task files too large to show; the agent reads them in parts."""
+    """Task files that the agent reads in parts, if it wants them."""
 
 
 def assemble(capacity: Capacity, view: View) -> ActiveContext:
@@ -26,8 +28,8 @@ def assemble(capacity: Capacity, view: View) -> ActiveContext:
     skills = _preloaded(capacity, view)
     notes = _recalled(capacity, view, [memory for memory in capacity.memories if memory.reply is None])
     examples = _recalled(capacity, view, [memory for memory in capacity.memories if memory.reply is not None])
-    large = {name: text for name, text in view.files.items() if len(text) > policy.result_chars}
-    turns = _turns(capacity, view, large)
+    shown, unshown = _files(policy, view)
+    turns = _turns(capacity, view, shown)
     sections = [
         _filled(capacity, view),
         _skill_index(capacity),
@@ -41,7 +43,7 @@ def assemble(capacity: Capacity, view: View) -> ActiveContext:
     for example in examples:
         messages += [{"role": "user", "content": example.text}, {"role": "assistant", "content": example.reply}]
     messages += [turn for turn in turns if turn["role"] != "system"]
-    return ActiveContext(messages, [skill.name for skill in skills], large)
+    return ActiveContext(messages, [skill.name for skill in skills], unshown)
 
 
 def request_digest(capacity: Capacity, view: View) -> str:
@@ -51,7 +53,9 @@ def request_digest(capacity: Capacity, view: View) -> str:
 
 def user_message(capacity: Capacity, view: View) -> str:
     """The task as a worked example shows it."""
-    return "\n".join(str(turn["content"]) for turn in _turns(capacity, view, {}) if turn["role"] != "system")
+    policy = capacity.design.context
+    turns = _turns(capacity, view, view.files if policy.files == "progressive" else _files(policy, view)[0])
+    return "\n".join(str(turn["content"]) for turn in turns if turn["role"] != "system")
 
 
 def with_file_list(skill: Skill) -> str:
@@ -70,14 +74,31 @@ def _filled(capacity: Capacity, view: View) -> str:
     return PLACEHOLDER.sub(lambda match: values[match[1]], capacity.prompt)
 
 
-def _turns(capacity: Capacity, view: View, large: dict[str, str]) -> list[Message]:
+def _files(policy: ContextPolicy, view: View) -> tuple[Mapping[str, str | None], dict[str, str]]:
+    """What is shown of each task file, where None is its name alone; and the files that are left to be read."""
+    if policy.files == "retrieve":
+        lines = [
+            (name, line) for name, text in sorted(view.files.items()) for line in text.splitlines() if line.strip()
+        ]
+        index, shown = index_of(tuple(line for _, line in lines), policy.retriever), dict[str, str]()
+        for name, line in (lines[at] for at in sorted(index.nearest(view.but(files={}).text, policy.line_limit))):
+            shown[name] = f"{shown.get(name, '')}{line}\n"
+        return shown, {}
+    most = policy.result_chars if policy.files == "everything" else -1
+    unshown = {name: text for name, text in view.files.items() if len(text) > most}
+    return {**view.files, **dict.fromkeys(unshown)}, unshown
+
+
+def _turns(capacity: Capacity, view: View, files: Mapping[str, str | None]) -> list[Message]:
     """The task's own messages. A named input that the prompt does not use is put here, never dropped."""
     named = {name: value for name, value in view.inputs.items() if name not in capacity.placeholders}
     if not (named or view.input):
         named = view.inputs
     before = [f"{name}: {value}" for name, value in sorted(named.items()) if value]
-    for name, text in sorted(view.files.items()):
-        before.append(f"File {name} is long; read it with `read_part`." if name in large else f"File {name}:\n{text}")
+    for name, text in sorted(files.items()):
+        before.append(
+            f"File {name} is not shown; read it with `read_part`." if text is None else f"File {name}:\n{text}"
+        )
     choices = "\n".join(f"({chr(ord('A') + index)}) {choice}" for index, choice in enumerate(view.choices))
     turns = [{"role": "user", "content": view.input}] if isinstance(view.input, str) else list(map(dict, view.input))
     last = next((turn for turn in reversed(turns) if turn["role"] == "user"), turns[-1])

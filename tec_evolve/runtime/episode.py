@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from tec_evolve.core.attempt import Call, Output, Spend
+from tec_evolve.core.attempt import Call, Entry, Output, Spend
 from tec_evolve.core.capacity import Capacity
 from tec_evolve.core.design import Places
 from tec_evolve.core.task import Budget, Message, View
@@ -29,6 +29,10 @@ class Steps(Protocol):
 
     def keep(self, request: Request, reply: Reply) -> None: ...
 
+    def recall_part(self, part: str) -> Output | None: ...
+
+    def keep_part(self, part: str, output: Output) -> Output: ...
+
 
 @dataclass
 class Episode:
@@ -43,8 +47,13 @@ class Episode:
     calls: list[Call] = field(default_factory=list)
     used: set[str] = field(default_factory=set)
     spend: Spend = field(default_factory=Spend)
+    transcript: list[Entry] = field(default_factory=list)
     _sent: list[Message] = field(default_factory=list)
     _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def cancelled(self) -> threading.Event:
+        return self.gateway.cancelled
 
     @property
     def seconds_left(self) -> float:
@@ -92,6 +101,13 @@ class Episode:
                 )
             )
 
+    def adopt(self, part: Output) -> None:
+        """Put a finished step's or child's calls on this attempt's record. Its spend is counted already."""
+        self.calls += part.calls
+        self.used.update(part.used)
+        self.transcript += part.transcript
+        self._sent = []
+
     @contextmanager
     def timing(self) -> Iterator[None]:
         """Count time spent outside model calls."""
@@ -102,4 +118,12 @@ class Episode:
             self.spend += Spend(seconds=time.monotonic() - started)
 
     def output(self, text: str, ending: str, files: dict[str, str]) -> Output:
-        return Output(text=text, ending=ending, calls=self.calls, used=sorted(self.used), files=files, spend=self.spend)
+        return Output(
+            text=text,
+            ending=ending,
+            calls=self.calls,
+            used=sorted(self.used),
+            files=files,
+            spend=self.spend,
+            transcript=self.transcript,
+        )

@@ -10,7 +10,7 @@ from typing import Any
 
 from tec_evolve.core.capacity import TOOLS
 from tec_evolve.core.errors import BadInput, Crashed
-from tec_evolve.core.task import as_text
+from tec_evolve.core.task import Message, as_text
 from tec_evolve.host import user_code
 from tec_evolve.host.files import scratch_folder
 from tec_evolve.host.secrets import redact
@@ -39,6 +39,18 @@ class Tool:
     call: Callable[[dict[str, Any]], str]
 
 
+def name_and_arguments(call: dict[str, Any]) -> tuple[str, dict[str, Any] | None]:
+    try:
+        given = json.loads(call["function"].get("arguments") or "{}")
+    except (ValueError, RecursionError):
+        given = None
+    return call["function"].get("name", ""), given if isinstance(given, dict) else None
+
+
+def result_of(call: dict[str, Any], result: str) -> Message:
+    return {"role": "tool", "tool_call_id": call["id"], "content": result}
+
+
 class Toolbox:
     """A tool's failure is told to the model, which may recover. A broken toolbox is an error."""
 
@@ -63,12 +75,16 @@ class Toolbox:
     def written(self) -> dict[str, str]:
         return written_files(self._workspace, task_files(self._episode.view)) if self._workspace else {}
 
-    def call(self, name: str, arguments: str) -> str:
-        try:
-            given = json.loads(arguments or "{}")
-        except (ValueError, RecursionError):
-            given = None
-        if not isinstance(given, dict):
+    def answered(self, messages: list[Message]) -> list[Message]:
+        """The conversation, with the results of the tools that its last turn calls."""
+        return [
+            *messages,
+            *(result_of(call, self._call(*name_and_arguments(call))) for call in messages[-1]["tool_calls"]),
+        ]
+
+    def _call(self, name: str, given: dict[str, Any] | None) -> str:
+        self._episode.check_budget(more_calls=1)
+        if given is None:
             return "Error: the arguments are not a JSON object."
         if name == READ_PART["name"]:
             return self._read_part(str(given.get("name")), given.get("start") or 0)
@@ -134,7 +150,7 @@ class Toolbox:
 
     def _in_child(self, request: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         request = {"path": [str(self._code)], "module": TOOLS.removesuffix(".py"), **request}
-        return user_code.call(request, self._workspace or self._code, self._seconds, self._episode.gateway.cancelled)
+        return user_code.call(request, self._workspace or self._code, self._seconds, self._episode.cancelled)
 
     def _add_servers(self, stack: ExitStack, workspace: Path) -> None:
         from tec_evolve.runtime.mcp_servers import connect

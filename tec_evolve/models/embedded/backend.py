@@ -1,10 +1,13 @@
 """The embedded model behind the same face as every other."""
 
 import json
+import os
 import re
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
+from queue import LifoQueue
 from typing import TYPE_CHECKING, Any
 
 from tec_evolve.core.attempt import Spend
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
 PREFIX = "embedded/"
 SETTINGS = ("temperature", "max_tokens", "stop", "seed")
 DEFAULT_MAX_TOKENS = 64
+MOST_LANES = 64
 TOOL_CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
 TOOL_INSTRUCTIONS = """\
 You have access to the following tools:
@@ -26,11 +30,40 @@ You have access to the following tools:
 To use them, answer in this format and with no other text:
 <tool_call>[{{"name": "tool_name", "arguments": {{"argument": "value"}}}}]</tool_call>"""
 
-_one_at_a_time = threading.Lock()
+_preparing = threading.Lock()
+
+
+def lanes() -> int:
+    """How many copies of the model serve calls side by side."""
+    stated = os.environ.get("TEC_LANES") or "1"
+    if not stated.isdecimal() or not 1 <= int(stated) <= MOST_LANES:
+        raise BadInput(f"TEC_LANES is {stated!r}.", f"Give a whole number from 1 to {MOST_LANES}.")
+    return int(stated)
 
 
 @cache
-def generator_for(model: str) -> "Generator":
+def _free_lanes(count: int) -> "LifoQueue[int]":
+    """The one used last comes first, because it holds the latest prefixes."""
+    free: LifoQueue[int] = LifoQueue()
+    for lane in reversed(range(count)):
+        free.put(lane)
+    return free
+
+
+@contextmanager
+def _a_generator(model: str) -> Iterator["Generator"]:
+    free = _free_lanes(lanes())
+    lane = free.get()
+    try:
+        with _preparing:
+            generator = generator_for(model, lane)
+        yield generator
+    finally:
+        free.put(lane)
+
+
+@cache
+def generator_for(model: str, lane: int) -> "Generator":
     from tec_evolve.models.embedded.generator import Generator
     from tec_evolve.models.embedded.weights import prepared
 
@@ -44,8 +77,7 @@ class Embedded:
     def complete(self, request: Request, timeout: float) -> Reply:
         if unknown := [name for name in request.settings if name not in SETTINGS]:
             raise BadInput(f"The embedded model has no setting `{unknown[0]}`.", f"It has: {', '.join(SETTINGS)}.")
-        with _one_at_a_time:
-            generator = generator_for(request.model)
+        with _a_generator(request.model) as generator:
             prompt = generator.encode(_turns(request))
             if len(prompt) >= generator.window:
                 return unanswered("context window")

@@ -1,0 +1,164 @@
+"""workflow.yaml: the shape of an agent. Steps talk only by writing to a store that a later step sees."""
+
+from functools import cached_property
+from typing import Annotated, Self
+
+from pydantic import Field, StringConstraints, model_validator
+
+from tec_evolve.core.design import Design, ModelSettings
+from tec_evolve.core.parsing import dump_yaml
+from tec_evolve.core.record import FORMAT, Record
+from tec_evolve.core.verifier import VerifierSpec
+from tec_evolve.core.wording import listing
+
+TASK, VOTE = "task", "vote"
+MOST_STEPS = 50
+MOST_COPIES = 50
+# They run no program, so a model may write them.
+CONDITIONS = ("exact", "contains", "regex", "number", "json", "rubric")
+
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
+
+
+class Package(Record):
+    """What a supervisor's plan may say of one piece of work. A step may say more."""
+
+    name: Name
+    sees: list[str] | None = Field(None, description="Stores, `task`, or `task.NAME` for an input or file of it")
+    ask: str = Field("", description="Goes last in the user message. {{copy}} is the number of the copy")
+    accept: list[VerifierSpec] = Field(default_factory=list, max_length=20, description="What its result must meet")
+
+    @model_validator(mode="after")
+    def _conditions_stand_alone(self) -> Self:
+        for leaf in (leaf for condition in self.accept for leaf in condition.leaves()):
+            if leaf.kind not in CONDITIONS or leaf.judge:
+                raise ValueError(f"a condition is one of {', '.join(CONDITIONS)}, and names no judge")
+            if leaf.value is None and leaf.json_schema is None:
+                raise ValueError(f"the condition `{leaf.kind}` needs a `value`, since no step sees the expected answer")
+        return self
+
+
+class Step(Package):
+    writes: Name | None = Field(None, description="The store that gets its results. Default: one of its own name")
+    after: list[str] = Field(default_factory=list, description="Steps to wait for, without seeing what they wrote")
+    when: dict[str, str] = Field(default_factory=dict, description="Run only if each store's last entry has this text")
+    copies: int = Field(1, ge=1, le=MOST_COPIES)
+    each: str | None = Field(None, description="Run once per entry of this store, with the entry as the input")
+    model: str | None = Field(None, min_length=1)
+    prompt: str | None = Field(None, description="Stands in for prompt.md")
+    settings: ModelSettings = Field(default_factory=ModelSettings)
+    uses: list[str] = Field(default=["*"], description="Patterns of the skills, memory and tools that it gets")
+    code: Name | None = Field(None, description="`vote`, or a function in workflow.py")
+    reopen: int = Field(1, ge=0, le=5, description="How often a result that misses a condition is sent back")
+    packages: int | None = Field(None, ge=1, le=20, description="Plan and supervise up to this many work packages")
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        kinds = {"copies": self.copies > 1, "each": self.each, "code": self.code, "packages": self.packages}
+        if len(stated := [name for name, is_stated in kinds.items() if is_stated]) > 1:
+            raise ValueError(f"`{stated[0]}` and `{stated[1]}` do not go together")
+        if self.accept and (self.code or self.packages):
+            raise ValueError(f"`accept` and `{stated[0]}` do not go together")
+        if self.code == VOTE and not self.stores_seen:
+            raise ValueError("a vote needs a store to count; name it in `sees`")
+        return self
+
+    @property
+    def store(self) -> str:
+        return self.writes or self.name
+
+    @property
+    def view(self) -> list[str]:
+        return [TASK] * (not self.each) if self.sees is None else self.sees
+
+    @property
+    def stores_seen(self) -> list[str]:
+        return [name for name in self.view if name.partition(".")[0] != TASK]
+
+    @property
+    def reads(self) -> list[str]:
+        return [*filter(None, [self.each]), *self.stores_seen, *self.when]
+
+    def design(self, shared: Design) -> Design:
+        settings = shared.settings.but(**self.settings.model_dump(exclude_unset=True))
+        return shared.but(model=self.model or shared.model, settings=settings)
+
+
+class Workflow(Record):
+    """A step reads only what steps above it write, so there is no cycle, and what it sees never depends on timing."""
+
+    format: int = FORMAT
+    description: str = ""
+    steps: list[Step] = Field(min_length=1, max_length=MOST_STEPS)
+
+    @model_validator(mode="after")
+    def _hangs_together(self) -> Self:
+        require_order(self.steps, [])
+        last = self.steps[-1]
+        if last.copies > 1 or last.each or last.packages:
+            raise ValueError(f"the last step gives the one answer, and {last.name} gives several; add a vote after it")
+        return self
+
+    @cached_property
+    def functions(self) -> list[str]:
+        return [step.code for step in self.steps if step.code and step.code != VOTE]
+
+    @property
+    def usual_calls(self) -> int:
+        """With no tool call and no reopening. Code and `each` decide as they run, and count as one."""
+        return sum(step.copies + (step.packages or 0) for step in self.steps if step.code != VOTE)
+
+    @property
+    def file(self) -> bytes:
+        return dump_yaml({"format": FORMAT, **self.model_dump(exclude_defaults=True)}).encode()
+
+    def without(self, name: str) -> "Workflow | None":
+        """Whoever saw only its work now sees what it saw. With no step left, there is no workflow."""
+        gone = next((step for step in self.steps if step.name == name), None)
+        if not gone:
+            return self
+        steps = [step for step in self.steps if step is not gone]
+        if gone is self.steps[-1] and (draft := next(iter([*gone.reads, gone.store]))):
+            writers = [at for at, step in enumerate(steps) if step.store in (draft, gone.store)]
+            steps = steps[: writers[-1] + 1] if writers else steps
+        kept: list[Step] = []
+        for step in steps:
+            kept += filter(None, [_bypassing(step, gone, kept)])
+        if not kept:
+            return None
+        last = kept.pop()
+        return Workflow(steps=[*kept, last.but(copies=1, each=None, packages=None, sees=_whole_view(last))])
+
+
+def _whole_view(step: Step) -> list[str] | None:
+    return [TASK, *step.stores_seen] if step.each else step.sees
+
+
+def _bypassing(step: Step, gone: Step, above: list[Step]) -> Step | None:
+    stores = {one.store for one in above}
+    seen = (name for old in step.view for name in (gone.view if old == gone.store and old not in stores else [old]))
+    sees = [name for name in dict.fromkeys(seen) if name in stores or name.partition(".")[0] == TASK]
+    if step.each and step.each not in stores:
+        sees = [TASK, *(name for name in sees if name in stores)]
+    step = step.but(
+        sees=step.sees if sees == step.view and (not step.each or step.each in stores) else sees,
+        each=step.each if step.each in stores else None,
+        when={store: text for store, text in step.when.items() if store in stores},
+        after=[name for name in step.after if any(name == one.name for one in above)],
+    )
+    return None if step.code == VOTE and not step.stores_seen else step
+
+
+def require_order(steps: list[Step], given: list[str]) -> None:
+    """`given` are the stores that are there before the first step."""
+    names, stores = list[str](), list(given)
+    for step in steps:
+        if step.name in names or TASK in (step.name, step.store):
+            raise ValueError(f"the name {step.name} is taken" if step.store != TASK else "no store can be named task")
+        if unknown := [store for store in step.reads if store not in stores]:
+            known = listing([TASK, *dict.fromkeys(stores)], MOST_STEPS)
+            raise ValueError(f"{step.name} reads {unknown[0]}, which no step above it writes; it can see: {known}")
+        if unknown := [name for name in step.after if name not in names]:
+            raise ValueError(f"{step.name} waits for {unknown[0]}, which is no step above it")
+        names.append(step.name)
+        stores.append(step.store)

@@ -1,0 +1,45 @@
+"""What a primary agent must not forget when its older turns are dropped."""
+
+from dataclasses import dataclass, field
+
+from pydantic import Field
+
+from tec_evolve.core.record import Record, canonical
+from tec_evolve.core.task import Message
+from tec_evolve.runtime.teams.children import Report
+
+
+class Note(Record):
+    """Write in your notebook. When the conversation grows long, only the task and the notebook are kept."""
+
+    evidence: list[str] = Field(default_factory=list, description="What you have established")
+    open_questions: list[str] = Field(default_factory=list)
+    settled: list[str] = Field(default_factory=list, description="Open questions to strike out")
+
+
+@dataclass
+class Notebook:
+    objective: list[Message]
+    """The opening messages, word for word."""
+    evidence: list[str] = field(default_factory=list)
+    open_questions: list[str] = field(default_factory=list)
+
+    def note(self, note: Note) -> None:
+        self.evidence = list(dict.fromkeys([*self.evidence, *note.evidence]))
+        asked = dict.fromkeys([*self.open_questions, *note.open_questions])
+        self.open_questions = [question for question in asked if question not in note.settled]
+
+    def file(self, question: str, report: Report) -> None:
+        found = [f"{question} {report.model_dump_json(exclude_defaults=True)}"] * (report.status != "refused")
+        self.note(Note(evidence=found, open_questions=[question], settled=[question] * (report.status == "complete")))
+
+    def compacted(self, messages: list[Message], most_chars: int) -> list[Message]:
+        """The latest turn stays too, since the primary has not read its results yet."""
+        latest = max(at for at, turn in enumerate(messages) if turn["role"] == "assistant")
+        if latest == len(self.objective) or len(canonical(messages[len(self.objective) :])) <= most_chars:
+            return messages
+        sections = {"Evidence": self.evidence, "Open questions": self.open_questions}
+        pages = ["\n- ".join([f"{title}:", *(items or ["none"])]) for title, items in sections.items()]
+        *opening, task = self.objective
+        text = "\n\n".join([task["content"], "Your earlier turns were dropped. Your notebook:", *pages])
+        return [*opening, task | {"content": text}, *messages[latest:]]

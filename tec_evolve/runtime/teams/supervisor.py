@@ -1,0 +1,75 @@
+"""Turn a model's plan into work packages. A plan is accepted only if each package can be checked."""
+
+import json
+import re
+
+from pydantic import Field
+
+from tec_evolve.core.errors import BadInput
+from tec_evolve.core.parsing import parse_mapping, validate
+from tec_evolve.core.record import Record
+from tec_evolve.core.task import View
+from tec_evolve.core.workflow import TASK, Package, Step, require_order
+from tec_evolve.runtime.teams.acceptance import require_checkable
+from tec_evolve.runtime.teams.views import is_seen, names_in
+from tec_evolve.suites.verifiers.submission import FENCE
+
+EXAMPLE = {
+    "name": "dates",
+    "sees": ["task.input"],
+    "ask": "List the dates.",
+    "accept": [{"kind": "regex", "value": "20\\d\\d"}, {"kind": "rubric", "value": "Each date has a source."}],
+}
+REQUEST = """\
+Do not do the work yourself. Plan at most {most} work packages, and answer with JSON alone, in this form:
+{example}
+`accept` is what a result must meet: its kinds are contains, regex and rubric.
+`sees` may name earlier packages, and: {names}"""
+
+
+class Plan(Record):
+    packages: list[Package] = Field(min_length=1)
+
+
+def request_for_plan(step: Step, view: View) -> str:
+    example = json.dumps({"packages": [EXAMPLE]})
+    return REQUEST.format(most=step.packages, example=example, names=", ".join(_grantable(step, view)))
+
+
+def packages_in(reply: str, step: Step, view: View) -> list[Step]:
+    """They run as steps, with the supervisor's model and tools, and never see more than it does."""
+    text = max(FENCE.findall(reply), key=len, default=reply)
+    bare = re.search(r"\{.*\}", text, re.DOTALL)
+    packages = validate(Plan, parse_mapping(bare[0] if bare else text, "The plan"), "The plan").packages
+    if len(packages) > (step.packages or 0):
+        raise BadInput(f"The plan has {len(packages)} packages, and at most {step.packages} are allowed.")
+    plain, steps, may_see = (
+        step.but(packages=None, writes=None, after=[], when={}),
+        list[Step](),
+        _grantable(step, view),
+    )
+    for package in packages:
+        if not (package.ask and package.accept):
+            raise BadInput(f"The package {package.name} needs `ask`, and a condition in `accept`.")
+        require_checkable(package.accept, package.name)
+        if beyond := [name for name in package.sees or [] if name not in (*may_see, *(one.name for one in steps))]:
+            raise BadInput(f"The package {package.name} cannot see {beyond[0]}.")
+        steps.append(plain.but(**dict(package.but(sees=step.view if package.sees is None else package.sees))))
+    try:
+        require_order(steps, step.stores_seen)
+    except ValueError as error:
+        raise BadInput(f"In the plan, {error}.") from None
+    return steps
+
+
+def gaps_in_plan(reply: str, step: Step, view: View) -> list[str]:
+    try:
+        packages_in(reply, step, view)
+    except BadInput as error:
+        return [str(error)]
+    return []
+
+
+def _grantable(step: Step, view: View) -> list[str]:
+    of_task = [name for name in names_in(view) if is_seen(name, step.view)]
+    return [*[TASK] * (TASK in step.view), *of_task, *step.stores_seen]
