@@ -2,7 +2,7 @@ format: 1
 description: At six samples each, does debate beat a vote? The single call's pass@6 is the most that any selector can reach.
 model: embedded/HuggingFaceTB/SmolLM2-360M-Instruct
 suites:
-  one investor: {branches: 1, share: 0.25}
+  one investor: {branches: 1, share: 0.1}
 tasks: 30
 budget: {calls: 6}
 examples: 2

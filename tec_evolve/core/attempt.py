@@ -61,10 +61,16 @@ class Entry(Record):
 class Timing(Record):
     """Seconds in a workflow."""
 
+    workers: int
     elapsed: float
     work: float = Field(description="Of all its calls and code, one after another")
     critical_path: float = Field(description="Of the longest chain that cannot run side by side")
     waiting: float = Field(description="Summed over the calls that were ready, and had no worker")
+
+    @property
+    def bound(self) -> float:
+        """No schedule could be faster."""
+        return max(self.critical_path, self.work / self.workers)
 
 
 class Output(Record):

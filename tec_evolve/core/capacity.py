@@ -152,7 +152,8 @@ class Capacity:
         files = {
             path: data
             for path, data in self.files.items()
-            if (name := component_of(path)) != "workflow" and _matches(name, [*step.uses, "prompt", "file"])
+            if (name := component_of(path)) != "workflow"
+            and (_matches(name, [*step.uses, "prompt", "file"]) or _matches(path, step.uses))
         }
         design = step.design(self.design).but(
             mcp=self.design.mcp if _matches("mcp", step.uses) else {},

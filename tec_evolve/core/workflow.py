@@ -47,7 +47,7 @@ class Step(Package):
     model: str | None = Field(None, min_length=1)
     prompt: str | None = Field(None, description="Stands in for prompt.md")
     settings: ModelSettings = Field(default_factory=ModelSettings)
-    uses: list[str] = Field(default=["*"], description="Patterns of the skills, memory and tools that it gets")
+    uses: list[str] = Field(default=["*"], description="The skills, memory and tools it gets, by name or path")
     code: Name | None = Field(None, description="`vote`, or a function in workflow.py")
     reopen: int = Field(1, ge=0, le=5, description="How often a result that misses a condition is sent back")
     packages: int | None = Field(None, ge=1, le=20, description="Plan and supervise up to this many work packages")

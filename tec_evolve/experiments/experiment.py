@@ -90,15 +90,13 @@ class Trials:
 
     def _on(self, suite: Suite, capacities: list[Capacity], suffix: str) -> Iterator[ArmResult]:
         measured: dict[str, Measured] = {}
-        settings = self.runner.settings
         for arm, capacity in zip(self.plan.arms, capacities, strict=True):
             jobs = self._jobs(arm, self._searched(arm, capacity, suite) if arm.search else capacity, suite)
             with self._staffed(arm.workers) as runner:
                 measured[arm.name] = ours = Measured(scored_attempts(runner, arm.name + suffix, jobs), len(jobs))
             for _, attempt in ours.attempts:
                 note_models(self._models, attempt)
-            workers = arm.workers or settings.limits.workers
-            result = ours.result(arm.name + suffix, arm.name, suite.name, workers, settings.policy.pass_score)
+            result = ours.result(arm.name + suffix, arm.name, suite.name, self.runner.settings.policy.pass_score)
             other = arm.against or self.plan.arms[0].name
             yield result if other == arm.name else result.but(against=other, gain=ours.gain_over(measured[other]))
 
@@ -114,10 +112,8 @@ class Trials:
         tasks, train = sample(suite.split("select"), self.plan.tasks), _answered(suite)
         bound = remembering(capacity, arm.memory, tasks, train[: len(tasks)]) if arm.memory else [capacity] * len(tasks)
         # The journal does not key on workers, and their times must not be mistaken for each other's.
-        draw, repeats = (
-            f"{arm.workers} workers, {lanes()} lanes" if arm.workers else "",
-            arm.repeats or self.plan.repeats,
-        )
+        draw = f"{arm.workers} workers, {lanes()} lanes" if arm.workers else ""
+        repeats = arm.repeats or self.plan.repeats
         return [Job(one, suite, task, n, draw) for one, task in zip(bound, tasks, strict=True) for n in range(repeats)]
 
     @contextmanager

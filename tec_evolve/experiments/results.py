@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from statistics import median
 
 from pydantic import Field
 
-from tec_evolve.core.attempt import Attempt, Output, Spend, total
+from tec_evolve.core.attempt import Attempt, Output, Spend, Timing, total
 from tec_evolve.core.provenance import Rival
 from tec_evolve.core.record import Record, digest
 from tec_evolve.core.task import Task
@@ -31,7 +32,7 @@ class ArmResult(Record):
     pass_all_k: list[float]
     tokens: float = Field(description="Per attempt, as are the figures below")
     cost: float | None
-    latency: float
+    latency: float = Field(description="Times are medians, so that a cold start does not count against the first arm")
     bound: float = Field(description="The larger of the critical path, and the work shared among the workers")
     waiting: float
     duplicated: float = Field(description="The share of calls that repeat a request of the same attempt")
@@ -92,11 +93,10 @@ class Measured:
         differences = grouped_differences(ours, theirs, {task.id: task.group for task, _ in self.attempts})
         return Gain(**asdict(gain_of(differences, PROMISE)))
 
-    def result(self, name: str, arm: str, suite: str, workers: int, pass_score: float) -> ArmResult:
+    def result(self, name: str, arm: str, suite: str, pass_score: float) -> ArmResult:
         outputs = [attempt.output for _, attempt in self.attempts if attempt.output]
         spend, reliable = total(output.spend for output in outputs), reliability(self.scores.values(), pass_score)
-        timings = [output.timing for output in outputs if output.timing]
-        alone = spend.seconds / len(outputs)
+        timings = [output.timing or _alone(output.spend.seconds) for output in outputs]
         return ArmResult(
             name=name,
             arm=arm,
@@ -111,11 +111,15 @@ class Measured:
             pass_all_k=reliable.pass_all_k,
             tokens=spend.tokens / len(outputs),
             cost=spend.cost and spend.cost / len(outputs),
-            latency=mean(timing.elapsed for timing in timings) if timings else alone,
-            bound=mean(max(timing.critical_path, timing.work / workers) for timing in timings) if timings else alone,
-            waiting=mean(timing.waiting for timing in timings),
+            latency=median(timing.elapsed for timing in timings),
+            bound=median(timing.bound for timing in timings),
+            waiting=median(timing.waiting for timing in timings),
             duplicated=_repeated_calls(outputs) / max(1, spend.calls),
         )
+
+
+def _alone(seconds: float) -> Timing:
+    return Timing(workers=1, elapsed=seconds, work=seconds, critical_path=seconds, waiting=0)
 
 
 def _repeated_calls(outputs: Sequence[Output]) -> int:

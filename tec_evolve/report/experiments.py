@@ -8,7 +8,7 @@ from tec_evolve.report.screen import Piece, Screen, interval
 def experiment(screen: Screen, result: Experiment) -> None:
     screen.say((result.plan, "bold"), f": {result.description}" * bool(result.description))
     budget = listing(f"{amount:g} {name}" for name, amount in result.budget.items())
-    varied = f"Only {listing(result.varied)} varies" if result.varied else "The arms have the same design"
+    varied = f"The arms differ only in {listing(result.varied)}" if result.varied else "The arms have the same design"
     screen.say((f"{listing(result.models)}. {varied}. Each attempt may spend {budget}.", "dim"))
     for search in result.searches:
         screen.heading(f"The search for {search.arm}, on {count(search.designs[0].select_tasks, 'training task')}")
@@ -25,7 +25,7 @@ def experiment(screen: Screen, result: Experiment) -> None:
             screen.say(sentence, indent=2)
     screen.say()
     screen.notes(result.notes)
-    screen.say(("* On the frontier: no other arm scores as much for less. 90% intervals, each for itself.", "dim"))
+    screen.say(("* On the frontier: no other arm scores as much for less. 90% intervals. Median times.", "dim"))
     screen.say((f"This run paid for {spent(result.spend)}.", "dim"), f" The plot is in {result.plot}")
 
 

@@ -23,8 +23,8 @@ You design the workflow of an assistant. Its system prompt is:
 </prompt>
 
 A workflow is YAML: a list of steps, the last of which gives the answer. A step writes to a store of its own name, and \
-may have: `sees` (`task`, and stores of steps above it), `prompt` (replaces the system prompt), `ask` (goes last in its \
-message), `copies`, `each` (run once per entry of a store), `settings`, or `code: vote`. For example:
+may have: `sees` (`task`, and stores of steps above it), `prompt` (replaces the system prompt), `ask` (goes last in \
+its message), `copies`, `each` (run once per entry of a store), `settings`, or `code: vote`. For example:
 
 {example}
 {code}

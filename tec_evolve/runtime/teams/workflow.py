@@ -58,9 +58,10 @@ def run_workflow(episode: Episode, workflow: Workflow) -> Output:
         episode.transcript += done.entries
     path = max(done.path for done in results)
     work = sum(done.code_seconds + sum(output.spend.seconds for output in done.outputs) for done in results)
+    elapsed = time.monotonic() - started
+    timing = Timing(workers=crew.workers, elapsed=elapsed, work=work, critical_path=path, waiting=crew.waiting)
     # Not the clock's time, which a rate limit or a restart would change.
-    episode.spend = episode.spend.but(seconds=max(path, work / crew.workers))
-    timing = Timing(elapsed=time.monotonic() - started, work=work, critical_path=path, waiting=crew.waiting)
+    episode.spend = episode.spend.but(seconds=timing.bound)
     return episode.output(*_reply(episode, workflow, results), files).but(timing=timing)
 
 
