@@ -13,7 +13,7 @@ from tec_evolve.core.errors import BadInput
 from tec_evolve.core.parsing import validate
 from tec_evolve.core.progress import Observer
 from tec_evolve.core.settings import Terms
-from tec_evolve.core.task import Split
+from tec_evolve.core.task import OPEN_SPLITS, Split
 from tec_evolve.core.verdict import Goal, Verdict
 from tec_evolve.lab import (
     audit,
@@ -32,6 +32,9 @@ from tec_evolve.lab import (
     work,
 )
 from tec_evolve.lab.home import Home, create, find_root
+from tec_evolve.lab.matching.matcher import Match, Matcher
+from tec_evolve.lab.matching.measure import MatchTrial, measure
+from tec_evolve.lab.matching.profiles import profiles
 from tec_evolve.lab.traces import RunTraces, traces_of
 from tec_evolve.mirror import prompts
 from tec_evolve.mirror.mirror import Mirror, Synced, tracking_uri
@@ -154,13 +157,8 @@ class Lab:
         """`prompt` and `tools` are files, `skill` is folders, and `agent` is a command line."""
         skills = [Path(folder) for folder in _several(skill)]
         registered = str(prompt).startswith(prompts.SCHEME)
-        text = (
-            prompts.fetch_prompt(tracking_uri(self.path), str(prompt))
-            if registered
-            else Path(prompt)
-            if prompt
-            else None
-        )
+        file = Path(prompt) if prompt else None
+        text = prompts.fetch_prompt(tracking_uri(self.path), str(prompt)) if registered else file
         given = proposals.Ingredients(model, text, skills, Path(tools) if tools else None, agent, in_place)
         with self._open() as home:
             baseline = proposals.new(home, name, _several(suite), given, reason)
@@ -327,6 +325,14 @@ class Lab:
             result = experiments.experiment(home, plan, choices, _terms(**terms))
         frontier.draw(result, path)
         return result.but(plot=str(path))
+
+    def match(self, text: str) -> Match:
+        with self._open() as home:
+            return Matcher(profiles(home, OPEN_SPLITS)).match(text)
+
+    def match_measure(self, *, tasks: int = 50, **terms: Any) -> MatchTrial:
+        with self._open() as home:
+            return measure(home, tasks, _terms(**terms))
 
     def export(self, name: str, folder: str | Path) -> deploy.Manifest:
         with self._open() as home:

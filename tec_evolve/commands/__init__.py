@@ -18,7 +18,8 @@ SECTIONS = {
     "Decide": [changing.approve, changing.reject, changing.rollback, changing.restore, setup.export],
     "Look": [looking.status, looking.log, looking.show, looking.diff, looking.why, looking.blame],
     "Share": [sharing.ui, sharing.report, sharing.push, sharing.pull, sharing.mlflow],
-    "Check": [looking.verify, measuring.audit, measuring.ablate, measuring.experiment, measuring.compare, setup.schema],
+    "Study": [measuring.ablate, measuring.experiment, measuring.match, measuring.compare],
+    "Check": [looking.verify, measuring.audit, setup.schema],
 }
 
 

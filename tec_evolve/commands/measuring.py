@@ -13,7 +13,8 @@ from tec_evolve.core.verdict import GOALS, Verdict
 from tec_evolve.engine.runs import MOST_ERRORS
 from tec_evolve.evolve.loop import Evolution
 from tec_evolve.lab.comparison import compare_file
-from tec_evolve.report import experiments, measurements, verdicts
+from tec_evolve.lab.matching.matcher import Match
+from tec_evolve.report import experiments, matches, measurements, verdicts
 from tec_evolve.report.screen import Screen
 
 EXIT_STATUS = {"pass": 0, "fail": 1, "inconclusive": 3, "error": 4}
@@ -121,6 +122,23 @@ def experiment(plan: str, **given: Any) -> Any:
     critical-path, delegation, auto-design or claiming.
     """
     return lab().experiment(plan, **given)
+
+
+def _match(screen: Screen, result: Any) -> None:
+    matches.match(screen, result) if isinstance(result, Match) else matches.trial(screen, result)
+
+
+@click.command()
+@click.argument("text", required=False)
+@click.option("--measure", is_flag=True, help="Instead, run every capacity on every suite, and test the matching.")
+@click.option("--tasks", type=click.IntRange(1), default=50, metavar="N", help="Per suite and split. Default: 50.")
+@terms
+@reports(_match, lambda result: int(isinstance(result, Match) and not result.capacity))
+def match(text: str | None, measure: bool, **given: Any) -> Any:
+    """Pick the live capacity that suits a task, and say why."""
+    if measure == bool(text):
+        raise BadInput("Give either a task's text or --measure.", 'For example: tec match "My card has not arrived"')
+    return lab().match(text) if text else lab().match_measure(**given)
 
 
 @click.command()

@@ -144,7 +144,7 @@ class Capacity:
             f"The step {step.name} uses {pattern}, and there is no such skill, memory or tool."
             for step in workflow.steps
             for pattern in step.uses
-            if not any(_matches(name, [pattern]) for name in self.components)
+            if not any(_matches(name, [pattern]) for name in (*self.components, *self.files))
         ]
 
     def for_step(self, step: Step, is_primary: bool = False) -> "Capacity":

@@ -16,6 +16,11 @@ SEALED_SPLITS: tuple[Split, ...] = ("heldout", "audit")
 Message = dict[str, Any]
 
 
+def most_exposed(*splits: Split) -> Split:
+    """Where a task goes when it has been in several: what people have seen is never sealed again."""
+    return min(splits, key=SPLITS.index)
+
+
 class Budget(Record):
     """What one attempt may spend. An attempt that runs out is scored zero."""
 

@@ -1,9 +1,9 @@
 """A run: one capacity on some open tasks, summed up as a record that proposals can cite."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from tec_evolve.core.attempt import Attempt, Spend, Waits
 from tec_evolve.core.capacity import Capacity
@@ -11,10 +11,12 @@ from tec_evolve.core.errors import Unfinished
 from tec_evolve.core.provenance import Example, Run, SkillUse
 from tec_evolve.core.record import digest
 from tec_evolve.core.task import SEALED_SPLITS, Task
+from tec_evolve.core.verdict import Gain
 from tec_evolve.core.wording import count
 from tec_evolve.engine.runner import Runner
 from tec_evolve.engine.worker import Job
-from tec_evolve.stats.summary import mean, reliability
+from tec_evolve.stats.betting import PROMISE
+from tec_evolve.stats.summary import gain_of, grouped_differences, mean, reliability
 from tec_evolve.suites.suite import Suite
 
 EXAMPLES_KEPT = 20
@@ -71,6 +73,12 @@ def task_scores(
     ):
         scores[task.id] += [attempt.score.value] if attempt.score else []
     return {task: mean(values) for task, values in scores.items()}
+
+
+def paired_gain(ours: Mapping[str, float], theirs: Mapping[str, float], tasks: Iterable[Task]) -> Gain:
+    """From scores by task, with a 90% interval."""
+    differences = grouped_differences(ours, theirs, {task.id: task.group for task in tasks})
+    return Gain(**asdict(gain_of(differences, PROMISE)))
 
 
 def example_of(task: Task, attempt: Attempt) -> Example:

@@ -1,7 +1,7 @@
 """What each part of a version contributes. Pruning is selection, so this reads select and never heldout."""
 
-from dataclasses import asdict
 from fnmatch import fnmatch
+from functools import partial
 from typing import Literal
 
 from pydantic import Field
@@ -13,10 +13,9 @@ from tec_evolve.core.record import FORMAT, Record
 from tec_evolve.core.verdict import Gain, PartEffect
 from tec_evolve.core.wording import listing
 from tec_evolve.engine.runner import Runner
-from tec_evolve.engine.runs import Subject, task_scores
+from tec_evolve.engine.runs import Subject, paired_gain, task_scores
 from tec_evolve.experiments.parts import Part, parts_of, without
-from tec_evolve.stats.betting import PROMISE
-from tec_evolve.stats.summary import gain_of, grouped_differences, mean
+from tec_evolve.stats.summary import mean
 from tec_evolve.suites.suite import Suite, sample
 
 Mode = Literal["leave-one-out", "add-one-in"]
@@ -60,9 +59,7 @@ def ablate(runner: Runner, subject: Subject, suite: Suite, plan: AblationPlan) -
             measured[capacity.digest] = task_scores(runner, title, capacity, suite, tasks, plan.repeats)
         return measured[capacity.digest]
 
-    def gain(more: dict[str, float], less: dict[str, float]) -> Gain:
-        differences = grouped_differences(more, less, {task.id: task.group for task in tasks})
-        return Gain(**asdict(gain_of(differences, PROMISE)))
+    gain = partial(paired_gain, tasks=tasks)
 
     def effect(part: Part) -> PartEffect:
         left_out = added = None

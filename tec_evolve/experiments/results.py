@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from statistics import median
 
 from pydantic import Field
@@ -12,8 +12,8 @@ from tec_evolve.core.provenance import Rival
 from tec_evolve.core.record import Record, digest
 from tec_evolve.core.task import Task
 from tec_evolve.core.verdict import Gain
-from tec_evolve.stats.betting import PROMISE
-from tec_evolve.stats.summary import gain_of, grouped_differences, mean, reliability
+from tec_evolve.engine.runs import paired_gain
+from tec_evolve.stats.summary import mean, reliability
 
 
 class ArmResult(Record):
@@ -90,8 +90,7 @@ class Measured:
 
     def gain_over(self, other: "Measured") -> Gain:
         ours, theirs = ({task: mean(values) for task, values in one.scores.items()} for one in (self, other))
-        differences = grouped_differences(ours, theirs, {task.id: task.group for task, _ in self.attempts})
-        return Gain(**asdict(gain_of(differences, PROMISE)))
+        return paired_gain(ours, theirs, (task for task, _ in self.attempts))
 
     def result(self, name: str, arm: str, suite: str, pass_score: float) -> ArmResult:
         outputs = [attempt.output for _, attempt in self.attempts if attempt.output]

@@ -16,11 +16,13 @@ CARRIES, NO_EFFECT, HARMFUL, UNTESTED = "carries the gain", "no measurable effec
 
 def check(board: Scoreboard) -> Check:
     components, groups = board.case.components, groups_of(board.plan.tasks)
+    notes = ["`tec ablate` shows which of the workflow's steps carry anything."] * ("workflow" in components)
     if len(components) == 1:
         label = CARRIES if board.plan.goal == "better" else "is the whole change"
         effect = {"label": label, "gain": mean(board.differences(CANDIDATE, PARENT, groups))}
         summary = f"Only {components[0]} changed, so putting it back gives the parent: it {label}."
-        return Check(status="pass", summary=summary, figures={"effects": {components[0]: dict[str, Any](effect)}})
+        figures: dict[str, Any] = {"effects": {components[0]: effect}}
+        return Check(status="pass", summary=summary, notes=notes, figures=figures)
     testable = [name for name in components if reverted_arm([name]) not in board.case.old_arms]
     leads = {name: _lead_over_version_without(board, [name]) for name in testable}
     miscredited = _is_miscredited(board)
@@ -38,7 +40,8 @@ def check(board: Scoreboard) -> Check:
         summary = f"The gain is credited to {listing(board.case.claim)}, but it is there without that change."
     else:
         summary = "; ".join(f"{name}: {label}" for name, label in labels.items()) + "."
-    return Check(status="fail" if harmful or miscredited else "pass", summary=summary, figures={"effects": effects})
+    failed = harmful or miscredited
+    return Check(status="fail" if failed else "pass", summary=summary, notes=notes, figures={"effects": effects})
 
 
 def _lead_over_version_without(board: Scoreboard, components: list[str]) -> list[float]:

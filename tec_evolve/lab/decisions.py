@@ -13,6 +13,7 @@ from tec_evolve.lab.home import Home
 from tec_evolve.lab.sharing import require_pass_holds
 from tec_evolve.lab.trail import claim_of
 from tec_evolve.registry.state import Version
+from tec_evolve.suites.suite import Suite
 
 
 class Decision(Record):
@@ -35,18 +36,17 @@ def approve(home: Home, reference: str, reason: str, by_policy: bool = False) ->
         registry.rehearse(event)
         # Both must be whole: one is about to serve, and the other is what a rollback returns to.
         target, before = registry.load(version), registry.load(replaced)
-        _require_same_code(home, version)
+        suites = home.suites_of(version.capacity)  # Refuses one that was edited by hand.
+        _require_same_code(home, version, suites)
         require_pass_holds(home, version)
         registry.record(event)
         return _decision(home, version, "approved", _refresh(home, version.capacity, target, before))
 
 
-def _require_same_code(home: Home, version: Version) -> None:
+def _require_same_code(home: Home, version: Version, suites: list[Suite]) -> None:
     """A verifier's or an outside agent's code lies outside the registry, where the ledger's rules cannot see it."""
-    trial = Trial(
-        home.registry, version, home.suites_of(version.capacity), home.settings.policy, version.goal or "better"
-    )
     if (gated := home.registry.gated(version)) and gated.verdict.bound.code:
+        trial = Trial(home.registry, version, suites, home.settings.policy, version.goal or "better")
         with home.running(version.capacity) as runner:
             if code_of(trial, runner) != gated.verdict.bound.code:
                 cause = f"The verdict on {version} is void: the code of its verifier or its agent changed after it."

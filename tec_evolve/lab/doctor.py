@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
+from tec_evolve.core.capacity import WORKFLOW_CODE
 from tec_evolve.core.errors import TecError
 from tec_evolve.core.progress import Observer
 from tec_evolve.core.record import Record
@@ -55,8 +56,10 @@ def _findings(home: Home) -> Iterator[Finding]:
             subject="lab", status="ok", message=f"{home.root}, with {count(registry.state.lab.events, 'event')}."
         )
         names = registry.state.lab.capacities
-        models = {model for name in names for model in registry.load(registry.live(name)).models}
-        models |= {model for name in names for model in home.working_copy(name).read().models}
+        capacities = [registry.load(registry.live(name)) for name in names]
+        capacities += [home.working_copy(name).read() for name in names]
+        models = {model for capacity in capacities for model in capacity.models}
+        runs_code = any(WORKFLOW_CODE in capacity.files for capacity in capacities)
         if not registry.identity.email:
             message = f"Decisions are recorded as {registry.identity.name}, with no address."
             yield Finding(

@@ -15,6 +15,7 @@ from tec_evolve.core.record import FORMAT, digest
 from tec_evolve.core.settings import Settings, Terms
 from tec_evolve.core.wording import listing
 from tec_evolve.host.files import read_yaml, write_file
+from tec_evolve.models.meter import Meter
 from tec_evolve.registry.ledger import Registry
 from tec_evolve.registry.remote import unpushed
 from tec_evolve.registry.state import SuiteState
@@ -133,11 +134,14 @@ class Home:
     def policy_digest(self) -> str:
         return digest(self.settings.policy)
 
-    def seal(self, suite: str) -> str:
+    def require_suite(self, suite: str) -> None:
         known = self.registry.state.lab.suites
         if suite not in known:
             remedy = f"There is: {listing(known)}." if known else "Import one with `tec suite add NAME FILE`."
             raise BadInput(f"There is no suite named {suite!r}.", remedy)
+
+    def seal(self, suite: str) -> str:
+        self.require_suite(suite)
         return self.registry.state.need(SuiteState, suite).digest
 
     def suite(self, name: str) -> Suite:
@@ -168,18 +172,19 @@ class Home:
         return WorkingCopy(self.root, capacity)
 
     @contextmanager
-    def running(self, capacity: str | None, terms: Terms | None = None) -> Iterator["Runner"]:
+    def running(
+        self, capacity: str | None, terms: Terms | None = None, meter: Meter | None = None
+    ) -> Iterator["Runner"]:
         """The engine. What it learns of the models behind their names goes on record afterwards."""
         from tec_evolve.core.design import Places
         from tec_evolve.engine.cluster import connected
         from tec_evolve.engine.runner import Runner
         from tec_evolve.engine.worker import Worker
         from tec_evolve.models.gateway import Gateway
-        from tec_evolve.models.meter import Meter
 
         terms = terms or Terms()
         limits = self.settings.limits.but(concurrency=terms.concurrency or self.settings.limits.concurrency)
-        gateway = Gateway(self.settings.but(limits=limits), Meter(terms))
+        gateway = Gateway(self.settings.but(limits=limits), meter or Meter(terms))
         on_cluster = terms.engine == "dask" or terms.cluster
         elsewhere = self._open.enter_context(connected(terms.cluster, limits.concurrency)) if on_cluster else None
         places = self.working_copy(capacity).places if capacity else Places()

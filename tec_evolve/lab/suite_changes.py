@@ -8,7 +8,7 @@ from pydantic import Field
 from tec_evolve.core import events as ev
 from tec_evolve.core.errors import AttemptError, BadInput, Refused
 from tec_evolve.core.record import Record
-from tec_evolve.core.task import SEALED_SPLITS, SPLITS, Task
+from tec_evolve.core.task import SEALED_SPLITS, Task, most_exposed
 from tec_evolve.core.wording import count, listing
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.suite_import import Source, read, require_judgeable, save, verifier_from
@@ -66,17 +66,14 @@ def amend(home: Home, name: str, amendment: Amendment, reason: str) -> SuiteChan
 
 def _from_disk(home: Home, name: str) -> Suite:
     """Moving a line to another file cannot seal a task that people have seen."""
-    home.seal(name)
+    home.require_suite(name)
     home.require_not_behind(name)
     suite, known = home.shelf.open_unsealed(name), home.registry.state.members(name)
     if not suite.tasks:
         raise BadInput(f"The files of {name} hold no task.", "Bring them back from your own repository.")
     if len(suite.by_id) < len(suite.tasks) or "" in suite.by_id:
         raise BadInput(f"Each task in {name} needs an id of its own.", "Add new tasks with `tec suite add`.")
-    exposed = [
-        task.but(split=min(task.split or "train", known.get(task.id, "audit"), key=SPLITS.index))
-        for task in suite.tasks
-    ]
+    exposed = [task.but(split=most_exposed(task.split or "train", known.get(task.id, "audit"))) for task in suite.tasks]
     return Suite(name, suite.spec, exposed)
 
 
@@ -172,7 +169,7 @@ def attach(home: Home, capacity: str, suites: Sequence[str], reason: str) -> Sui
         if set(before) - set(names) or names[0] != before[0]:
             require_reason(reason)
         for name in names:
-            home.seal(name)
+            home.require_suite(name)
         notes = save(
             home,
             home.suite(names[0]),

@@ -13,7 +13,7 @@ from tec_evolve.core import events as ev
 from tec_evolve.core.errors import BadInput, Refused
 from tec_evolve.core.parsing import parse_mapping, validate
 from tec_evolve.core.record import Record
-from tec_evolve.core.task import OPEN_SPLITS, SPLITS, Split, Task
+from tec_evolve.core.task import OPEN_SPLITS, SPLITS, Split, Task, most_exposed
 from tec_evolve.core.verifier import KINDS, VerifierSpec
 from tec_evolve.core.wording import count, listing
 from tec_evolve.host.files import checked_name, read_yaml
@@ -172,7 +172,7 @@ def _merged(old: list[Task], new: list[Task]) -> list[Task]:
     by_content = {task.content_id: task.id for task in old}
     for task in new:
         if same := tasks.get(by_content.get(task.id, task.id)):
-            split = min(filter(None, (same.split, task.split)), key=SPLITS.index, default=None)
+            split = most_exposed(same.split, task.split) if same.split and task.split else same.split or task.split
             tags = list(dict.fromkeys([*same.tags, *task.tags]))
             task = same.but(split=split, tags=tags, must_pass=same.must_pass or task.must_pass)
         tasks[task.id] = task

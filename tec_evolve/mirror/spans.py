@@ -35,9 +35,8 @@ def log_trace(uri: str, experiment: str, run_id: str, trace: Trace) -> None:
 
     spans, begin = [span("attempt", "AGENT", {"input": trace.input}, output.text, start, output.spend.seconds)], start
     for call in output.calls:
-        spans.append(
-            span(call.model, "LLM", {"messages": call.added}, call.spend.model_dump(), begin, call.spend.seconds)
-        )
+        title, sent = f"{call.step}: {call.model}" if call.step else call.model, {"messages": call.added}
+        spans.append(span(title, "LLM", sent, call.spend.model_dump(), begin, call.spend.seconds))
         begin += int(call.spend.seconds * 1e9)
     info = TraceInfo(
         name,

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from tec_evolve.core import events as ev
 from tec_evolve.core.errors import Refused
-from tec_evolve.core.task import SPLITS
+from tec_evolve.core.task import most_exposed
 from tec_evolve.core.verdict import Verdict, outcome_of
 from tec_evolve.host.files import checked_name
 from tec_evolve.registry.state import (
@@ -151,7 +151,7 @@ def _change_suite(state: State, event: ev.SuiteChanged, event_id: str) -> None:
         state.put(Exposed(keys=sorted(state.exposed.union(event.exposed))))
     known = state.members(name)
     splits = known | {
-        task: split and min(split, known.get(task, split), key=SPLITS.index) for task, split in event.placed.items()
+        task: split and most_exposed(split, known.get(task, split)) for task, split in event.placed.items()
     }
     state.put(Members(splits={task: split for task, split in splits.items() if split}), name)
     others = [suite for suite in state.lab.suites if suite != name]

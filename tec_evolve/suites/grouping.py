@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from tec_evolve.core.record import canonical, digest
-from tec_evolve.core.task import SPLITS, Split, Task
+from tec_evolve.core.task import Split, Task, most_exposed
 from tec_evolve.suites.normalise import exact_parts, key_of, squash, tokens
 from tec_evolve.suites.similar import DisjointSets, near_pairs
 
@@ -66,7 +66,7 @@ def _label(task: Task) -> str:
 def _split_of(members: list[Task], name: str, with_audit: bool) -> Split:
     stated = [task.split for task in members if task.split]
     position = int(digest("split", name)[:8], 16) / 16**8
-    split = min(stated, key=SPLITS.index) if stated else next(split for split, top in SHARES if position < top)
+    split = most_exposed(*stated) if stated else next(split for split, top in SHARES if position < top)
     # The gate must be able to run a must_pass task, and it never reads the audit split.
     if split == "audit" and (any(task.must_pass for task in members) or not (stated or with_audit)):
         return "heldout"

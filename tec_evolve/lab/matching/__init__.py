@@ -1,0 +1,1 @@
+"""match: pick a live capacity for a task."""
