@@ -8,7 +8,7 @@ budget: {calls: 6}
 examples: 2
 fixed:
   prompt: Work out what the investors pay. Look up each price, show your working, and end with the total.
-  settings: {max_tokens: 40, temperature: 0.7}
+  settings: {max_tokens: 120, temperature: 0.7}
 arms:
   - {name: single call, repeats: 6}
   - {name: vote, workflow: vote}

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,11 +11,14 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
+from tec_evolve import Lab
 from tec_evolve.commands import tec
+from tec_evolve.host import sandbox
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT.parent / "shared" / "data"
 needs_data = pytest.mark.skipif(not DATA.exists(), reason="the public data sets are not here")
+needs_sandbox = pytest.mark.skipif(not sandbox.available(), reason="bubblewrap does not work here")
 MODEL = "openai/parcels"
 PROMPT = "Give the code of the parcel.\n"
 
@@ -77,6 +81,20 @@ class Driver:
 
     def design(self, **changes):
         self.configure("registry/bot/capacity.yaml", **changes)
+
+    def steps(self, *steps):
+        self.write("registry/bot/workflow.yaml", yaml.safe_dump({"steps": steps}))
+
+    def shape(self, name):
+        self.write("registry/bot/workflow.yaml", self.invoke("workflow", name).stdout)
+
+    def attempt(self):
+        """Runs the working copy on one train task."""
+        run = self.json("run", "bot", "--working-copy", "--limit", 1)
+        return Lab(self.path).traces(run["run"]).traces[0].attempt
+
+    def forget(self):
+        shutil.rmtree(self.path / ".tec")
 
     def start(self, heldout=60, train=20, select=20, prompt=PROMPT, new=(), **columns):
         """The suite `parcels` and the capacity `bot`. Held-out parcels are numbered from 0, train from 1000."""

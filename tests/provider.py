@@ -14,6 +14,7 @@ import random
 import re
 import sys
 import threading
+import time
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -62,8 +63,33 @@ def solves(request, draw=random):
 
 
 def calling(name, /, **arguments):
-    call = {"id": "call_1", "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
-    return Says(tool_calls=[call], finish="tool_calls")
+    return calling_each(name, [arguments])
+
+
+def calling_each(name, requests):
+    functions = [{"name": name, "arguments": json.dumps(arguments)} for arguments in requests]
+    calls = [{"id": f"call_{n}", "type": "function", "function": one} for n, one in enumerate(functions, 1)]
+    return Says(tool_calls=calls, finish="tool_calls")
+
+
+def results(request):
+    return [turn["content"] for turn in request["messages"] if turn["role"] == "tool"]
+
+
+class Gauge:
+    """Counts the calls in flight. Each waits until `together` have come, so the peak never rests on luck."""
+
+    def __init__(self, together):
+        self.peak, self._now, self._lock, self._meeting = 0, 0, threading.Lock(), threading.Barrier(together)
+
+    def meet(self):
+        with self._lock:
+            self._now += 1
+            self.peak = max(self.peak, self._now)
+        self._meeting.wait(30)
+        time.sleep(0.05)
+        with self._lock:
+            self._now -= 1
 
 
 class Provider(ThreadingHTTPServer):

@@ -9,13 +9,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import httpx
 import pytest
 from driver import DATA, MODEL, PROMPT, needs_data, parcels, skill
-from provider import Says, calling, parcel_of, text_of
+from provider import Says, calling, parcel_of, results, text_of
 
 import tec_evolve
-
-
-def results(request):
-    return [turn["content"] for turn in request["messages"] if turn["role"] == "tool"]
 
 
 def calls_then_repeats(*calls):

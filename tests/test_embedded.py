@@ -47,3 +47,16 @@ def test_retrieval_by_meaning_needs_no_shared_word():
 
     texts = ("The weather is rainy", "I forgot my passcode", "Where can I withdraw cash?")
     assert index_of(texts, "meaning").nearest("nearest ATM", 1) == [2]
+
+
+def test_a_debate_is_the_same_side_by_side_and_one_call_at_a_time(tec, monkeypatch):
+    tec.start(0, 1, 0).shape("debate")
+    tec.design(model=SMALL, settings={"max_tokens": 8})
+    outputs = []
+    for lanes in (3, 1):
+        monkeypatch.setenv("TEC_LANES", str(lanes))
+        outputs.append(tec.attempt().output)
+        tec.forget()
+    assert [output.timing.workers for output in outputs] == [3, 1]
+    assert outputs[0].transcript == outputs[1].transcript
+    assert len({entry.text for entry in outputs[0].transcript}) > 1

@@ -5,14 +5,13 @@ import subprocess
 import sys
 
 import pytest
-from driver import PROMPT, parcels, skill
+from driver import PROMPT, needs_sandbox, parcels, skill
 from provider import Fault, Says, calling, parcel_of, text_of
 from test_evolve import WRITER, prompt_with, writes
 
 import tec_evolve
 from tec_evolve.host import sandbox
 
-needs_sandbox = pytest.mark.skipif(not sandbox.available(), reason="bubblewrap does not work here")
 SKILL = skill("codes", "- Be brief.\n- Guess.")
 
 

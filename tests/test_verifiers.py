@@ -2,12 +2,10 @@ import gzip
 import json
 
 import pytest
-from driver import DATA, MODEL, needs_data
+from driver import DATA, MODEL, needs_data, needs_sandbox
 from provider import Fault, text_of
 
 from tec_evolve.host import sandbox
-
-needs_sandbox = pytest.mark.skipif(not sandbox.available(), reason="bubblewrap does not work here")
 
 
 @pytest.fixture

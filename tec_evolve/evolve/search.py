@@ -80,7 +80,8 @@ class Search:
     def _gather(self, brief: Brief) -> tuple[list[Entrant], list[Rival]]:
         """Each place in the field goes to the proposer that has paid off best for the places that it holds."""
         streams = {name: _edits(name, proposer, brief) for name, proposer in self.proposers.items()}
-        seen = {brief.capacity.digest, *(rival.digest for rival in brief.lost)}
+        # One that was refused without running may be allowed by now.
+        seen = {brief.capacity.digest, *(rival.digest for rival in brief.lost if rival.select_tasks)}
         entrants, dropped = list[Entrant](), list[Rival]()
         while streams and len(entrants) < max(FIELD_SIZE, len(self.proposers)):
             name = max(

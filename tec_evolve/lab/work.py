@@ -17,6 +17,7 @@ from tec_evolve.evolve.loop import Evolution, Evolver
 from tec_evolve.evolve.proposers import proposer_named
 from tec_evolve.evolve.search import Search
 from tec_evolve.experiments import ablate as ablations
+from tec_evolve.gate import change
 from tec_evolve.gate.forecast import Forecast, forecast
 from tec_evolve.gate.gatekeeper import Gatekeeper, free_checks
 from tec_evolve.gate.trial import Trial
@@ -33,7 +34,10 @@ from tec_evolve.suites.suite import sample
 def _subject(home: Home, reference: str, working_copy: bool = False) -> Subject:
     version = home.registry.find(reference)
     if working_copy:
-        return Subject(version.capacity, "the working copy", home.working_copy(version.capacity).read_whole())
+        edited = home.working_copy(version.capacity).read_whole()
+        for warning in change.require_valid(edited):
+            home.observer.warn(warning)
+        return Subject(version.capacity, "the working copy", edited)
     return Subject(version.capacity, version.label, home.registry.load(version))
 
 

@@ -12,7 +12,7 @@ from tec_evolve.suites.normalise import tokens
 NEIGHBOURS = 15
 TEXT_CHARS = 4000
 UNMEASURED = 0.5
-# Among the neighbours, what its overall score counts for; an identical task counts for 1.
+# Among the neighbours, what its overall score counts for; the nearest counts for 1.
 PRIOR_WEIGHT = 1.0
 # Estimates this close cannot be told apart, so the cheaper capacity is taken.
 TIE = 0.03
@@ -48,7 +48,7 @@ class Matcher:
     def match(self, text: str) -> Match:
         likeness = (self._vectors @ self._vectorizer.transform([text]).T).toarray().ravel()
         order = (-likeness).argsort(kind="stable")[:NEIGHBOURS]
-        near = {self._ids[at]: float(likeness[at]) ** 2 for at in order if likeness[at] > 0}
+        near = {self._ids[at]: float(likeness[at] / likeness[order[0]]) ** 2 for at in order if likeness[at] > 0}
         if not near:
             return Match(capacity=None, why="It shares no word with any capacity's tasks, prompt or skills.")
         ranking = sorted((_fit(profile, near) for profile in self._profiles), key=lambda fit: -fit.expected)

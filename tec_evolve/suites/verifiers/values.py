@@ -21,6 +21,7 @@ NUMBER = re.compile(
     r"(?:(?<![\w)])-[$€£]?)?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<!\w)\.\d+)(?:[eE][-+]?\d{1,3})?"
 )
 FINAL_MARK = "####"
+ENDS_IN_A_SUM = re.compile(r"\d ?[-+*/] ?[\d.]+ ?= ?-?\d+(?:\.\d+)?\s*\Z")
 LETTER = re.compile(r"\A\W*([A-Za-z])\W*\Z|\A\W*([A-Z])[).:]|(?i:answer(?: is)?)\W+([A-Z])\b|\(([A-Z])\)")
 JSON_STARTS_TRIED = 20
 MISSING = object()
@@ -120,7 +121,7 @@ def _at(value: Any, path: list[str]) -> Any:
 
 def check(spec: VerifierSpec, expected: list[str], task: Task) -> None:
     for answer in expected:
-        if spec.kind == "number" and len(_numbers(answer)) != 1:
+        if spec.kind == "number" and len(_numbers(answer)) != 1 and not ENDS_IN_A_SUM.search(answer):
             raise ValueError(f"the expected answer {excerpt(answer, 40)!r} is not one number such as 1234.5")
         if spec.kind == "choice" and not _letter(answer, task.choices):
             raise ValueError(f"the expected answer {excerpt(answer, 40)!r} is neither a choice nor the letter of one")
