@@ -44,6 +44,10 @@ def model(request):
         if len(results) == 1:
             return calling("days_since_delivery", order=int(order[1]))
         return "yes" if int(results[1]["content"]) <= int(re.search(r"for (\d+) days", text)[1]) else "no"
+    if start := re.search(r'Start with "(\w+:)"', asked):
+        return f"{start[1]} {asked}"
+    if "release brief" in asked:
+        return "Decision: hold" if re.search(r"1 failed|, open\.", asked) else "Decision: ship"
     if "You grade one reply" in text:
         return '{"score": %d}' % ("Sorry" in asked)  # noqa: UP031
     if asked not in KNOWN:
@@ -99,7 +103,12 @@ def test_pages(provider, tmp_path, pages, told):
 
 @pytest.mark.parametrize(
     ("name", "told"),
-    [("skill-update", "skill:returns on 100%"), ("openai-script", "stopped by uptake"), ("rubric", "proved better")],
+    [
+        ("skill-update", "skill:returns on 100%"),
+        ("openai-script", "stopped by uptake"),
+        ("rubric", "proved better"),
+        ("release-brief", "100%"),
+    ],
 )
 def test_examples(provider, tmp_path, name, told):
     provider.script = model

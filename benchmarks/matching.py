@@ -1,0 +1,51 @@
+"""Matching against the best single capacity: python benchmarks/matching.py PATH/TO/banking77 [MODEL]"""
+
+import csv
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import yaml
+from problems import EMBEDDED, EXAMPLES_SHOWN, INTENTS, SETTINGS, Pairs, Problem, banking77, dates
+
+from tec_evolve import Lab
+
+TASKS = 25
+
+
+def half_of(problem: Problem, intents: list[str]) -> Problem:
+    splits = (problem.train, problem.select, problem.heldout)
+    prompt = problem.prompt.replace(", ".join(INTENTS), ", ".join(intents))
+    return Problem(prompt, *([row for row in rows if row[1] in intents] for rows in splits), test=[])
+
+
+def add_capacity(lab: Lab, name: str, model: str, prompt: str, examples: Pairs, suites: list[str]) -> None:
+    (files := lab.path / "registry" / name / "memory").mkdir(parents=True)
+    (files / "examples.jsonl").write_text("\n".join(json.dumps({"input": i, "output": o}) for i, o in examples))
+    (files.parent / "prompt.md").write_text(prompt)
+    design = {"model": model, "settings": SETTINGS, "context": {"memory_limit": EXAMPLES_SHOWN}}
+    (files.parent / "capacity.yaml").write_text(yaml.safe_dump(design))
+    lab.new(name, suite=suites)
+
+
+def main(data: Path, model: str) -> None:
+    bank = banking77(data, seed=0)
+    problems = {"bank-a": half_of(bank, INTENTS[::2]), "bank-b": half_of(bank, INTENTS[1::2]), "dates": dates(seed=0)}
+    with tempfile.TemporaryDirectory() as folder:
+        lab = Lab.init(folder)
+        for name, problem in problems.items():
+            # Half of the training rows are the capacity's examples, so its track record is on the other half.
+            for split, rows in {"train": problem.train[::2], "select": problem.select}.items():
+                with (lab.path / "rows.csv").open("w", encoding="utf-8", newline="") as file:
+                    csv.writer(file).writerows([("input", "expected"), *rows])
+                lab.suite_add(name, lab.path / "rows.csv", split=split)
+            add_capacity(lab, name, model, problem.prompt, problem.train[1::2], [name])
+        print("Three specialists:", lab.match_measure(tasks=TASKS).model_dump_json(indent=1), flush=True)
+        every_example = [row for problem in problems.values() for row in problem.train[1::2]]
+        add_capacity(lab, "generalist", model, "Answer as in the examples.\n", every_example, list(problems))
+        print("With a generalist:", lab.match_measure(tasks=TASKS).model_dump_json(indent=1))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2] if len(sys.argv) > 2 else EMBEDDED)
