@@ -91,7 +91,9 @@ def statuses(reports):
 def test_a_child_knows_only_its_request_and_reports_in_full(team):
     said = {"findings": "A leak", "evidence": ["Wet"], "counter_evidence": ["No smell"], "uncertainty": "Low"}
     team.lab.write("registry/bot/memory/note.md", "A private note.")
-    reports = team.run(delegating({"evidence": ["The floor"]}), child=lambda _: json.dumps(said | {"status": "hero"}))
+    reports = team.run(
+        delegating({"evidence": ["The floor"]}), child=lambda _: "Here: " + json.dumps(said | {"status": "hero"})
+    )
     assert reports == [said | {"status": "complete"}]
     [child] = team.children
     assert (child["messages"][1]["content"], offered(child)) == ("The floor\n\nQuestion 1?", [])
@@ -126,6 +128,13 @@ def test_launches_are_capped_within_a_turn_and_across_turns(team):
     reports = team.run(delegating({}, {}), delegating({}, {}), delegating({}), max_launches=3)
     assert statuses(reports) == ["complete"] * 3 + ["refused"] * 2
     assert ("Carry on" in reports[-1]["uncertainty"], len(team.children)) == (True, 3)
+
+
+def test_reopening_the_primary_does_not_renew_its_launches(team):
+    team.lab.steps({"name": "answer", "accept": [{"kind": "contains", "value": "Never"}], "reopen": 2})
+    team.script(delegating({}))
+    team.lab.design(delegation={"max_launches": 1})
+    assert (team.lab.attempt().output.transcript[-1].status, len(team.children)) == ("unmet", 1)
 
 
 def test_retries_count_as_launches(equipped):

@@ -97,6 +97,11 @@ class TestOwnPlan:
         assert "no select tasks" in tec("experiment", "memory", "--capacity", "bot", status=2)
         assert not provider.requests
 
+    def test_the_single_call_is_single_even_if_the_users_design_is_a_team(self, tec):
+        tec.shape("vote")
+        result = self.run(tec.start(), {"name": "single"}, {"name": "refined", "workflow": "self-refine"}, tasks=2)
+        assert [arm["calls"] for arm in result["arms"]] == [2, 6]
+
     def test_the_budget_binds_every_arm(self, lab):
         [arm] = self.run(lab, {"name": "debate", "workflow": "debate"}, budget={"calls": 4}, tasks=3)["arms"]
         assert (arm["calls"], arm["unanswered"], arm["score"]) == (12, 3, 0)

@@ -12,6 +12,7 @@ from provider import Fault, Gauge, parcel_of, text_of
 
 import tec_evolve
 from tec_evolve.core.workflow import Step, Workflow
+from tec_evolve.experiments.step_removal import without_step
 from tec_evolve.host import sandbox
 from tec_evolve.runtime.teams.code import vote
 
@@ -134,6 +135,19 @@ def test_a_vote_counts_final_answers_and_not_the_working():
     )
 
 
+def test_a_vote_leaves_out_work_that_was_not_accepted(lab, provider):
+    provider.script = lambda request: "code-1" if "Careful" in text_of(request) else "No idea."
+    checked = {"writes": "sample", "accept": [{"kind": "contains", "value": "code"}], "reopen": 0}
+    lab.steps({"name": "hasty", "copies": 2, **checked}, {"name": "careful", "ask": "Careful", **checked}, VOTE)
+    assert lab.attempt().output.text == "code-1"
+
+
+def test_a_steps_prompt_is_held_to_the_cap_on_prompts(lab):
+    lab.configure(policy={"max_text_size": 500})
+    lab.steps({"name": "answer", "prompt": "Think. " * 100})
+    assert "max_text_size" in lab("propose", "bot", "-m", "A shape", "--feedback", "Try", status=1)
+
+
 @st.composite
 def workflows(draw):
     steps = []
@@ -149,10 +163,10 @@ def workflows(draw):
 @given(workflows(), st.data())
 def test_a_workflow_without_any_one_step_is_still_valid(workflow, data):
     gone = data.draw(st.sampled_from([step.name for step in workflow.steps]))
-    if rest := workflow.without(gone):
+    if rest := without_step(workflow, gone):
         kept = [step.name for step in Workflow.model_validate(rest.model_dump()).steps]
         assert gone not in kept
-        assert rest.usual_calls <= workflow.usual_calls
+        assert kept == [step.name for step in workflow.steps if step.name in kept]
 
 
 class TestEarningTheCost:
@@ -172,6 +186,17 @@ class TestEarningTheCost:
         assert verdict["gain"]["low"] > 0
         assert "a vote of 7" in str(verdict["checks"]["heldout"])
         assert tec.json("verify")["ok"]
+
+    def test_the_parent_votes_with_samples_that_can_differ_and_the_forecast_counts_them(self, tec, provider):
+        tec.configure(deterministic=[], policy={"open_tasks": 0, "repeats": 1})
+        tec.write("registry/bot/capacity.yaml", f"model: {MODEL}\nsettings: {{seed: 3}}")
+        tec.steps({"name": "answer", "settings": {"temperature": 0}})
+        tec.start(heldout=20).steps({"name": "sample", "copies": 3, "ask": "skill+70"}, VOTE)
+        version = tec.propose()
+        assert tec.json("gate", version, "--dry-run")["calls"] == 20 * (3 + 1 + 3)
+        assert tec.gate(version)["verdict"] == "pass"
+        votes = [request for request in provider.requests if request.get("temperature") == 0.7]
+        assert (len(votes), any("seed" in request for request in votes)) == (60, False)
 
     def test_ablation_names_a_decorative_critic(self, tec, provider):
         def answer(request):
@@ -339,6 +364,10 @@ class TestProposer:
         lab.configure(allow_workflow_code=True)
         result = self.evolve(lab, provider, self.CODE)
         assert result["steps"][0]["verdict"] == "pass", self.rivals(result)
+
+    def test_a_wrong_key_for_the_proposing_model_is_reported(self, lab, provider):
+        provider.script = lambda request: Fault(401) if "You design" in text_of(request) else None
+        assert "key" in lab("evolve", "bot", "--proposer", "workflow", status=2)
 
     def test_a_design_cannot_bring_in_another_model(self, lab, provider):
         design = "<workflow>\nsteps:\n- {name: answer, model: openai/strong}\n</workflow>"

@@ -29,8 +29,10 @@ class Spend(Record):
         )
 
     def since(self, earlier: "Spend") -> "Spend":
-        undone = {name: amount and -amount for name, amount in earlier}
-        return self + Spend(**undone) if self.calls != earlier.calls else Spend()
+        if self.calls == earlier.calls:
+            return Spend()
+        negated = {name: None if amount is None else -amount for name, amount in earlier}
+        return self + Spend.model_validate(negated)
 
 
 def total(spends: Iterable[Spend]) -> Spend:
@@ -65,7 +67,7 @@ class Timing(Record):
     elapsed: float
     work: float = Field(description="Of all its calls and code, one after another")
     critical_path: float = Field(description="Of the longest chain that cannot run side by side")
-    waiting: float = Field(description="Summed over the calls that were ready, and had no worker")
+    waiting: float = Field(description="Summed over the calls that were ready, and had no worker or met a rate limit")
 
     @property
     def bound(self) -> float:

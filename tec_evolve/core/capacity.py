@@ -1,5 +1,6 @@
 """A capacity: an agent's design, held as the files of one version."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -18,6 +19,7 @@ from tec_evolve.core.workflow import VOTE, Step, Workflow
 DESIGN = "capacity.yaml"
 PROMPT = "prompt.md"
 TOOLS = "tools.py"
+EXAMPLES = "memory/examples.jsonl"
 WORKFLOW, WORKFLOW_CODE = "workflow.yaml", "workflow.py"
 # The components that live in capacity.yaml, under the same names.
 DESIGN_COMPONENTS = ("model", "settings", "context", "mcp", "agent", "delegation")
@@ -78,11 +80,24 @@ class Capacity:
             return None
         return validate(Workflow, parse_mapping(self.text(WORKFLOW), WORKFLOW), WORKFLOW)
 
+    @property
+    def steps(self) -> list[Step]:
+        return self.workflow.steps if self.workflow else []
+
+    @cached_property
+    def step_agents(self) -> list["Capacity"]:
+        """Only the last step, which answers, may delegate."""
+        return [self._for_step(step, is_primary=step is self.steps[-1] and not step.code) for step in self.steps]
+
+    @property
+    def usual_calls(self) -> int:
+        """With no tool call and no reopening. Code and `each` decide as they run, and count as one."""
+        return max(1, sum(step.copies + (step.packages or 0) for step in self.steps if step.code != VOTE))
+
     @cached_property
     def designs(self) -> list[Design]:
         """Those that its calls are made under."""
-        steps = [step for step in self.workflow.steps if step.code != VOTE] if self.workflow else []
-        return [step.design(self.design) for step in steps] or [self.design]
+        return [step.design(self.design) for step in self.steps if step.code != VOTE] or [self.design]
 
     @cached_property
     def models(self) -> list[str]:
@@ -94,7 +109,7 @@ class Capacity:
 
     @cached_property
     def placeholders(self) -> set[str]:
-        prompts = [self.prompt, *(step.prompt or "" for step in (self.workflow.steps if self.workflow else ()))]
+        prompts = [self.prompt, *(step.prompt or "" for step in self.steps)]
         return set(PLACEHOLDER.findall("\n".join(prompts)))
 
     @cached_property
@@ -140,14 +155,16 @@ class Capacity:
         for function in workflow.functions:
             if not re.search(rf"\b{function}\b", self.text(WORKFLOW_CODE)):
                 raise BadInput(f"{WORKFLOW} runs `{function}`, and {WORKFLOW_CODE} has no such function.")
-        return [
+        last = workflow.steps[-1]
+        idle = [f"Nobody can delegate: only the last step may, and {last.name} is code."]
+        return (idle if self.design.delegation and last.code else []) + [
             f"The step {step.name} uses {pattern}, and there is no such skill, memory or tool."
             for step in workflow.steps
             for pattern in step.uses
             if not any(_matches(name, [pattern]) for name in (*self.components, *self.files))
         ]
 
-    def for_step(self, step: Step, is_primary: bool = False) -> "Capacity":
+    def _for_step(self, step: Step, is_primary: bool) -> "Capacity":
         """A step is a plain agent: this one with the step's model and prompt, and only the parts that it uses."""
         files = {
             path: data
@@ -176,6 +193,14 @@ class Capacity:
     def changed_from(self, other: "Capacity") -> list[str]:
         names = {**self.components, **other.components}
         return [name for name in names if self.components.get(name) != other.components.get(name)]
+
+    def paths_changed_from(self, other: "Capacity") -> list[str]:
+        return sorted(path for path in {*self.files, *other.files} if self.files.get(path) != other.files.get(path))
+
+    def remembering(self, examples: Iterable[Memory]) -> "Capacity":
+        lines = [json.dumps({"input": one.text, "output": one.reply}, ensure_ascii=False) for one in examples]
+        text = "\n".join([*filter(None, [self.text(EXAMPLES).rstrip()]), *lines, ""])
+        return self.with_files({EXAMPLES: text.encode()}) if lines else self
 
     def with_files(self, files: Files) -> "Capacity":
         return Capacity({**self.files, **files})

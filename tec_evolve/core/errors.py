@@ -28,6 +28,11 @@ class Unfinished(TecError):
     exit_status = 4
 
 
+class Stopped(Unfinished):
+    def __init__(self, cause: str = "The command was stopped.") -> None:
+        super().__init__(cause)
+
+
 class Damaged(Refused):
     """The registry does not hold what its ledger says."""
 

@@ -47,7 +47,7 @@ class Policy(Record):
     max_cost_per_task: float = Field(1.0, gt=0, description="US dollars, on average")
     max_latency: float = Field(300, gt=0, description="Seconds per task, at the 95th percentile")
     max_size: int = Field(2_000_000, gt=0, description="Bytes in all the files of a version")
-    max_text_size: int = Field(100_000, gt=0, description="Bytes in the prompt, or in one SKILL.md")
+    max_text_size: int = Field(100_000, gt=0, description="Bytes in any one file that holds a prompt")
     max_losses: float = Field(0.15, ge=0, le=1, description="The share of the tasks checked that may flip to failing")
 
 

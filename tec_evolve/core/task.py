@@ -94,6 +94,17 @@ class Task(View):
         accepted = [] if self.expected is None else [self.expected, *self.also_accepted]
         return [as_text(answer) for answer in accepted]
 
+    @property
+    def answer_text(self) -> str:
+        return " or ".join(self.answers)
+
+    @property
+    def right_reply(self) -> str | None:
+        """Under other verifiers than these, the expected answer is a pattern, a rubric or a test."""
+        spec = self.verifier
+        is_a_reply = spec and spec.kind in ("exact", "number", "choice", "json", "f1") and not spec.negate
+        return self.answers[0] if self.answers and is_a_reply else None
+
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else canonical(value)

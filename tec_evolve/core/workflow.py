@@ -68,12 +68,13 @@ class Step(Package):
         return self.writes or self.name
 
     @property
-    def view(self) -> list[str]:
-        return [TASK] * (not self.each) if self.sees is None else self.sees
+    def visible(self) -> list[str]:
+        usual = [] if self.each else [TASK]
+        return usual if self.sees is None else self.sees
 
     @property
     def stores_seen(self) -> list[str]:
-        return [name for name in self.view if name.partition(".")[0] != TASK]
+        return [name for name in self.visible if name.partition(".")[0] != TASK]
 
     @property
     def reads(self) -> list[str]:
@@ -104,49 +105,8 @@ class Workflow(Record):
         return [step.code for step in self.steps if step.code and step.code != VOTE]
 
     @property
-    def usual_calls(self) -> int:
-        """With no tool call and no reopening. Code and `each` decide as they run, and count as one."""
-        return sum(step.copies + (step.packages or 0) for step in self.steps if step.code != VOTE)
-
-    @property
     def file(self) -> bytes:
         return dump_yaml({"format": FORMAT, **self.model_dump(exclude_defaults=True)}).encode()
-
-    def without(self, name: str) -> "Workflow | None":
-        """Whoever saw only its work now sees what it saw. With no step left, there is no workflow."""
-        gone = next((step for step in self.steps if step.name == name), None)
-        if not gone:
-            return self
-        steps = [step for step in self.steps if step is not gone]
-        if gone is self.steps[-1] and (draft := next(iter([*gone.reads, gone.store]))):
-            writers = [at for at, step in enumerate(steps) if step.store in (draft, gone.store)]
-            steps = steps[: writers[-1] + 1] if writers else steps
-        kept: list[Step] = []
-        for step in steps:
-            kept += filter(None, [_bypassing(step, gone, kept)])
-        if not kept:
-            return None
-        last = kept.pop()
-        return Workflow(steps=[*kept, last.but(copies=1, each=None, packages=None, sees=_whole_view(last))])
-
-
-def _whole_view(step: Step) -> list[str] | None:
-    return [TASK, *step.stores_seen] if step.each else step.sees
-
-
-def _bypassing(step: Step, gone: Step, above: list[Step]) -> Step | None:
-    stores = {one.store for one in above}
-    seen = (name for old in step.view for name in (gone.view if old == gone.store and old not in stores else [old]))
-    sees = [name for name in dict.fromkeys(seen) if name in stores or name.partition(".")[0] == TASK]
-    if step.each and step.each not in stores:
-        sees = [TASK, *(name for name in sees if name in stores)]
-    step = step.but(
-        sees=step.sees if sees == step.view and (not step.each or step.each in stores) else sees,
-        each=step.each if step.each in stores else None,
-        when={store: text for store, text in step.when.items() if store in stores},
-        after=[name for name in step.after if any(name == one.name for one in above)],
-    )
-    return None if step.code == VOTE and not step.stores_seen else step
 
 
 def require_order(steps: list[Step], given: list[str]) -> None:

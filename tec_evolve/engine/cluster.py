@@ -16,7 +16,7 @@ from typing import Any
 from tec_evolve.core.attempt import Output
 from tec_evolve.core.capacity import Capacity, Files
 from tec_evolve.core.design import Places
-from tec_evolve.core.errors import BadInput, Crashed, Unfinished
+from tec_evolve.core.errors import BadInput, Crashed, Stopped, Unfinished
 from tec_evolve.core.settings import Settings
 from tec_evolve.core.task import Budget, View
 from tec_evolve.engine.worker import Produce
@@ -33,7 +33,7 @@ POLL_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
-class Order:
+class Parcel:
     settings: str
     files: Files
     view: View
@@ -69,10 +69,10 @@ def _produce(client: Any, episode: Episode) -> Output:
     gateway, design, outputs = episode.gateway, episode.capacity.design, []
     unlimited = gateway.settings.but(limits=gateway.settings.limits.but(providers={}))
     files, lab = episode.capacity.files, episode.lab
-    order = Order(unlimited.model_dump_json(), files, episode.view, episode.budget, lab, episode.places, episode.seed)
+    parcel = Parcel(unlimited.model_dump_json(), files, episode.view, episode.budget, lab, episode.places, episode.seed)
 
     def send(request: Request, timeout: float) -> Reply:
-        outputs.append(_result(client.submit(fulfil, order, pure=False), gateway.cancelled))
+        outputs.append(_result(client.submit(fulfil, parcel, pure=False), gateway.cancelled))
         return Reply({}, "complete", "", outputs[0].spend)
 
     opening = Request(
@@ -92,7 +92,7 @@ def _result(future: Any, cancelled: threading.Event) -> Output:
     while not done.wait(POLL_SECONDS):
         if cancelled.is_set():
             future.cancel()
-            raise Unfinished("The command was stopped.")
+            raise Stopped
     try:
         output: Output = future.result()
     except KilledWorker:
@@ -102,11 +102,11 @@ def _result(future: Any, cancelled: threading.Event) -> Output:
     return output
 
 
-def fulfil(order: Order) -> Output:
+def fulfil(parcel: Parcel) -> Output:
     """Runs on a worker."""
-    gateway, agents = _means(order.settings)
+    gateway, agents = _means(parcel.settings)
     return agents.run(
-        Episode(Capacity(order.files), order.view, order.budget, gateway, order.lab, order.places, order.seed)
+        Episode(Capacity(parcel.files), parcel.view, parcel.budget, gateway, parcel.lab, parcel.places, parcel.seed)
     )
 
 

@@ -17,6 +17,9 @@ from tec_evolve.core.record import FORMAT, Record, digest
 from tec_evolve.host.secrets import redact, secrets
 from tec_evolve.models.request import Reply, Request
 
+IsCurrent = Callable[[str, str], bool]
+"""Whether a model's name is still answered by the one who answered then."""
+
 REPLY = TypeAdapter(Reply)
 SCHEMA = """
 BEGIN IMMEDIATE;
@@ -52,9 +55,10 @@ class Journal:
         with self._lock:
             self._database.close()
 
-    def output(self, key: str) -> Output | None:
+    def output(self, key: str, is_current: IsCurrent) -> Output | None:
         rows = self._query("SELECT body FROM outputs WHERE key = ?", key)
-        return Output.model_validate_json(rows[0][0]) if rows else None
+        output = Output.model_validate_json(rows[0][0]) if rows else None
+        return output if output and all(is_current(call.model, call.answered_by) for call in output.calls) else None
 
     def outputs_of(self, task: str) -> list[Output]:
         return [
@@ -123,11 +127,10 @@ class Journal:
         return Unfinished(f"The journal {self._path} cannot be used ({error}).", remedy)
 
 
-class Steps:
+class Checkpoints:
     """The replies within one attempt, so that an attempt cut short repeats only the call that was in flight."""
 
-    def __init__(self, journal: Journal, attempt: str, is_current: Callable[[str, str], bool]) -> None:
-        """`is_current` says whether a model's name is still answered by the one who answered then."""
+    def __init__(self, journal: Journal, attempt: str, is_current: IsCurrent) -> None:
         self._journal, self._attempt, self._is_current = journal, attempt, is_current
 
     def recall(self, request: Request) -> Reply | None:
@@ -135,9 +138,7 @@ class Steps:
         return reply if reply and self._is_current(request.model, reply.answered_by) else None
 
     def recall_part(self, part: str) -> Output | None:
-        output = self._journal.output(digest(self._attempt, part))
-        is_current = output and all(self._is_current(call.model, call.answered_by) for call in output.calls)
-        return output if is_current else None
+        return self._journal.output(digest(self._attempt, part), self._is_current)
 
     def keep_part(self, part: str, output: Output) -> Output:
         return self._journal.keep_output(digest(self._attempt, part), "", output)

@@ -75,17 +75,19 @@ def task_scores(
     return {task: mean(values) for task, values in scores.items()}
 
 
-def paired_gain(ours: Mapping[str, float], theirs: Mapping[str, float], tasks: Iterable[Task]) -> Gain:
-    """From scores by task, with a 90% interval."""
+def paired_gain(
+    ours: Mapping[str, float], theirs: Mapping[str, float], tasks: Iterable[Task], alpha: float = PROMISE
+) -> Gain:
+    """From scores by task, which must be in random order. By default the interval is one of 90%."""
     differences = grouped_differences(ours, theirs, {task.id: task.group for task in tasks})
-    return Gain(**asdict(gain_of(differences, PROMISE)))
+    return Gain(**asdict(gain_of(differences, alpha)))
 
 
 def example_of(task: Task, attempt: Attempt) -> Example:
     return Example(
         task=task.id,
         input=task.text[:EXAMPLE_CHARS],
-        expected=" or ".join(task.answers)[:EXAMPLE_CHARS],
+        expected=task.answer_text[:EXAMPLE_CHARS],
         reply=attempt.output.text[: EXAMPLE_CHARS if attempt.score else None] if attempt.output else "",
         score=attempt.score and attempt.score.value,
         feedback=attempt.score.feedback[:EXAMPLE_CHARS] if attempt.score else "",

@@ -11,7 +11,7 @@ from tec_evolve.core.design import Places
 from tec_evolve.core.errors import AttemptError, Crashed
 from tec_evolve.core.record import digest
 from tec_evolve.core.task import Budget, Message, Task
-from tec_evolve.engine.journal import Journal, Steps
+from tec_evolve.engine.journal import Checkpoints, Journal
 from tec_evolve.host.secrets import redact
 from tec_evolve.host.user_code import fingerprint
 from tec_evolve.models.gateway import Gateway, is_embedded
@@ -99,12 +99,7 @@ class Worker:
         return attempt
 
     def stored(self, job: Job) -> Output | None:
-        return self._stored(self.key(job))
-
-    def _stored(self, key: str) -> Output | None:
-        output = self.journal.output(key)
-        is_current = output and all(self._is_current(call.model, call.answered_by) for call in output.calls)
-        return output if is_current else None
+        return self.journal.output(self.key(job), self.is_current)
 
     def budget(self, task: Task) -> Budget:
         return (task.budget or Budget()).over(self.gateway.settings.limits.task.over(DEFAULT_BUDGET))
@@ -129,19 +124,23 @@ class Worker:
         shaped_by = job.capacity.digest, *endpoints, self.agent_code(job.capacity), RUNTIME_VERSION
         return digest(shaped_by, job.task.view, self.budget(job.task), job.repeat, job.draw)
 
-    def _is_current(self, model: str, answered_by: str) -> bool:
+    def is_current(self, model: str, answered_by: str) -> bool:
         today = self.gateway.answered.get(model) or self.known_models.get(model)
         return not answered_by or not today or answered_by in today
 
     def _output(self, job: Job) -> Output:
         key, produce = self.key(job), self.elsewhere or self._agents.run
-        if stored := self._stored(key):
+        if stored := self.journal.output(key, self.is_current):
             return stored
 
         def made() -> Output:
-            budget, seed, steps = self.budget(job.task), int(key[:8], 16), Steps(self.journal, key, self._is_current)
+            budget, seed, checkpoints = (
+                self.budget(job.task),
+                int(key[:8], 16),
+                Checkpoints(self.journal, key, self.is_current),
+            )
             output = produce(
-                Episode(job.capacity, job.task.view, budget, self.gateway, self.lab, self.places, seed, steps)
+                Episode(job.capacity, job.task.view, budget, self.gateway, self.lab, self.places, seed, checkpoints)
             )
             return self.journal.keep_output(key, job.task.id, output)
 

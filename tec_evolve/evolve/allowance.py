@@ -21,7 +21,7 @@ def try_ahead(registry: Registry, live: Version, suite: Suite, policy: Policy) -
     return min(count_groups(suite.split("heldout")), policy.max_tasks), alpha_of_try(number)
 
 
-def calls_for_search(runner: Runner, parent: Capacity, suites: list[Suite], horizon: int) -> int:
+def attempts_for_search(runner: Runner, parent: Capacity, suites: list[Suite], horizon: int) -> int:
     meter, policy = runner.gateway.meter, runner.settings.policy
     caps, spent = meter.caps, meter.spent
     left = [caps.calls - spent.calls] if caps.calls else []
@@ -32,7 +32,7 @@ def calls_for_search(runner: Runner, parent: Capacity, suites: list[Suite], hori
     repeats = 1 if runner.gateway.is_deterministic(parent) else policy.repeats
     guarded = sum(min(len(suite.split(*OPEN_SPLITS)), policy.open_tasks) for suite in suites)
     guarded += sum(min(len(suite.split("heldout")), policy.max_tasks) for suite in suites[1:])
-    held_back = round(2 * (horizon * repeats + guarded) * GATE_OVERHEAD)
+    held_back = round(2 * parent.usual_calls * (horizon * repeats + guarded) * GATE_OVERHEAD)
     if min(left) < held_back:
         runner.observer.warn(f"A gate takes up to about {held_back:,} calls, and the caps leave about {min(left):,}.")
-    return max(0, min(UNCAPPED, min(left) - held_back))
+    return max(0, min(UNCAPPED, (min(left) - held_back) // parent.usual_calls))

@@ -76,7 +76,7 @@ class Bench:
     def ask(self, model: str, messages: list[Message]) -> str:
         """Journalled, so that a resumed step proposes the same and pays once."""
         journal, key = self.runner.journal, digest("proposal", model, messages)
-        if not (output := journal.output(key)):
+        if not (output := journal.output(key, self.runner.worker.is_current)):
             settings = {"max_tokens": EMBEDDED_PROPOSAL_TOKENS} if is_embedded(model) else {}
             self.runner.observer.stage("Writing a proposal", 1)
             try:

@@ -29,6 +29,8 @@ def cause_of(capacity: Capacity, failure: Outcome) -> str:
     turns = [turn for call in output.calls for turn in call.added] if output else []
     reply, answers = squash(tokens(failure.reply)), [squash(tokens(answer)) for answer in task.answers]
     kinds = {leaf.kind for leaf in task.verifier.leaves()} if task.verifier else set()
+    if output and output.ending == "failed":
+        return "a step failed"
     if output and output.ending.startswith(("budget", "context")):
         return "budget"
     if any(turn["role"] == "tool" and str(turn["content"]).startswith("Error:") for turn in turns):

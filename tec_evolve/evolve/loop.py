@@ -13,7 +13,7 @@ from tec_evolve.core.record import Record
 from tec_evolve.core.verdict import Goal, Outcome, Verdict
 from tec_evolve.core.wording import count, points
 from tec_evolve.engine.runs import Subject
-from tec_evolve.evolve.allowance import calls_for_search, try_ahead
+from tec_evolve.evolve.allowance import attempts_for_search, try_ahead
 from tec_evolve.evolve.race import chance_of_passing
 from tec_evolve.evolve.search import Found, Search
 from tec_evolve.gate.gatekeeper import Gatekeeper
@@ -25,7 +25,7 @@ from tec_evolve.stats.summary import mean
 WORTH_A_TRY = 0.25
 
 
-class Step(Record):
+class Round(Record):
     version: str | None = None
     verdict: Outcome | None = None
     summary: str
@@ -37,7 +37,7 @@ class Step(Record):
 
 class Evolution(Record):
     capacity: str
-    steps: list[Step] = Field(default_factory=list)
+    steps: list[Round] = Field(default_factory=list)
     stopped: str = "It made all the steps that were asked for."
     out_of_budget: bool = False
     calls: int = 0
@@ -74,22 +74,22 @@ class Evolver:
             result.stopped, result.out_of_budget = str(spent), True
         return result.but(calls=meter.spent.calls, spend=meter.spent, live=self.registry.live(self.name).label)
 
-    def _step(self) -> Step:
+    def _step(self) -> Round:
         registry, runner, suites = self.registry, self.search.bench.runner, self.search.suites
         registry.refresh()
         live = registry.live(self.name)
         subject = Subject(self.name, live.label, registry.load(live))
-        history, lost, waiting = self._record(live)
+        history, lost, waiting = self._past(live)
         horizon, alpha = try_ahead(registry, live, suites[0], runner.settings.policy)
         if waiting:
             return self._gate(waiting)
         with runner.charging(account := f"evolve {live.id}"):
             found = self.search.step(
-                subject, history, lost, calls_for_search(runner, subject.capacity, suites, horizon)
+                subject, history, lost, attempts_for_search(runner, subject.capacity, suites, horizon)
             )
         provenance = found.provenance.but(spend=runner.journal.settle(account))
         if not found.winner:
-            return Step(summary="No proposal was fit to race.", rivals=provenance.rivals)
+            return Round(summary="No proposal was fit to race.", rivals=provenance.rivals)
         summary = found.winner.edit.summary
         version = registry.propose(live, found.winner.edit.capacity, summary[0].upper() + summary[1:], provenance)
         if doubt := self._doubt(found, horizon, alpha):
@@ -105,7 +105,7 @@ class Evolver:
             return None
         return f"Not sent to the gate: {points(gain)} points on select is unlikely to pass on {horizon} held-out tasks."
 
-    def _gate(self, version: Version) -> Step:
+    def _gate(self, version: Version) -> Round:
         runner = self.search.bench.runner
         verdict = Gatekeeper(
             Trial(self.registry, version, self.search.suites, runner.settings.policy, self.goal),
@@ -119,12 +119,12 @@ class Evolver:
             self.approve(version)
         return self._told(version).but(verdict=verdict.verdict, report=verdict, approved=approved)
 
-    def _told(self, version: Version) -> Step:
+    def _told(self, version: Version) -> Round:
         origin = self.registry.origin(version)
         rivals, before = origin.provenance.rivals, origin.provenance.parent_select_score
-        return Step(version=version.label, summary=origin.reason, rivals=rivals, parent_select_score=before)
+        return Round(version=version.label, summary=origin.reason, rivals=rivals, parent_select_score=before)
 
-    def _record(self, live: Version) -> tuple[list[Rival], list[Rival], Version | None]:
+    def _past(self, live: Version) -> tuple[list[Rival], list[Rival], Version | None]:
         """Every earlier rival; those tried against this version; and a finalist of ours that is not settled yet."""
         history, lost, waiting = list[Rival](), list[Rival](), None
         for version in self.registry.versions(self.name):

@@ -24,7 +24,7 @@ MOST_TRAIN_TASKS = 60
 FIELD_SIZE = 4
 MOST_ASKED = 20
 PROSE = (".md", ".txt", ".jsonl")
-# Of a step's calls, one part finds the failures, one scores the live version, and about three run the race.
+# Of a step's attempts, one part finds the failures, one scores the live version, and about three run the race.
 PARTS = 5
 
 
@@ -45,8 +45,8 @@ class Search:
     """The proposing model."""
     archive: Archive = field(default_factory=Archive)
 
-    def step(self, live: Subject, history: list[Rival], lost: list[Rival], calls: int) -> Found:
-        bench, parent, share = self.bench, live.capacity, max(FIRST_HEAT, calls // PARTS)
+    def step(self, live: Subject, history: list[Rival], lost: list[Rival], attempts: int) -> Found:
+        bench, parent, share = self.bench, live.capacity, max(FIRST_HEAT, attempts // PARTS)
         train, select = bench.train[: min(MOST_TRAIN_TASKS, share)], bench.select[:share]
         outcomes = bench.outcomes(parent, train, f"Running {live.label} on train")
         clusters = diagnose(parent, outcomes)

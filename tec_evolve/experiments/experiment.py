@@ -15,9 +15,9 @@ from tec_evolve.engine.worker import Job
 from tec_evolve.experiments.memory import remembering
 from tec_evolve.experiments.plan import Arm, ExperimentPlan, with_examples
 from tec_evolve.experiments.results import ArmResult, Experiment, Measured, Searched
-from tec_evolve.gate import change
 from tec_evolve.models.embedded.backend import lanes
 from tec_evolve.models.gateway import is_embedded
+from tec_evolve.runtime.validity import require_valid, unfilled
 from tec_evolve.suites.generate import VERIFIER, Dials, generate
 from tec_evolve.suites.suite import Suite, SuiteFile, sample
 
@@ -36,7 +36,7 @@ def generated_suite(name: str, dials: Dials, size: int) -> Suite:
 
 
 @dataclass
-class Trials:
+class Experimenter:
     runner: Runner
     plan: ExperimentPlan
     folder: Path
@@ -73,15 +73,16 @@ class Trials:
             remedy = f"Add some with `tec suite add {suite.name} FILE --split select`."
             raise BadInput(f"{suite.name} has no select tasks.", remedy)
         budgeted = (
-            task.but(budget=self.plan.budget.over(task.budget or Budget())) for task in suite.split(*OPEN_SPLITS)
+            task.but(budget=self.plan.budget.over(task.budget or Budget()), verifier=suite.verifier_of(task))
+            for task in suite.split(*OPEN_SPLITS)
         )
         return Suite(suite.name, suite.spec, list(budgeted))
 
     def _capacity(self, arm: Arm, suite: Suite) -> Capacity:
         capacity = arm.laid_over(self.base, self.folder)
         capacity = with_examples(capacity, _answered(suite)[: self._examples(arm)])
-        change.require_valid(capacity)
-        if fault := change.unfilled(capacity, [suite]):
+        require_valid(capacity)
+        if fault := unfilled(capacity, [suite]):
             raise BadInput(f"The arm {arm.name} does not fit {suite.name}. {fault}")
         return capacity
 
@@ -143,4 +144,4 @@ class Trials:
 
 
 def _answered(suite: Suite) -> list[Task]:
-    return [task for task in sample(suite.split("train"), None) if task.answers]
+    return [task for task in sample(suite.split("train"), None) if task.right_reply]

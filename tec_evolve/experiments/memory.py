@@ -18,7 +18,7 @@ def remembering(
     policy = capacity.design.context
     for at, task in enumerate(stream):
         earlier = {"replayed": train, "reset": stream[at - at % RESET_EVERY : at]}.get(regime, stream[:at])
-        entries = [entry for entry in earlier if entry.answers and entry.group != task.group]
+        entries = [entry for entry in earlier if entry.right_reply and entry.group != task.group]
         if regime == "removed":
             index = index_of(tuple(entry.text for entry in entries), policy.retriever)
             nearest = index.nearest(task.text, policy.memory_limit)

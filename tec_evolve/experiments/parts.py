@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from tec_evolve.core.capacity import PROMPT, WORKFLOW, Capacity, component_of
 from tec_evolve.core.skill import FRONT_MATTER
 from tec_evolve.core.wording import excerpt
+from tec_evolve.experiments.step_removal import without_step
 
 # Coarsest first: the first that finds two or more is used.
 SECTIONS = (r"^#+ .*(?:\n(?!#+ ).*)*\n?", r"^.*\S.*(?:\n.*\S.*)*\n*", r"^.*\S.*\n*")
@@ -32,7 +33,7 @@ def parts_of(capacity: Capacity) -> list[Part]:
         items = list(ITEM.finditer(capacity.text(path), front.end() if front else 0))
         parts += _spans(path, items) if len(items) > 1 else [Part(f"skill:{name}", f"skill:{name}")]
     whole = [name for name in capacity.components if name == "tools" or name.startswith("memory:")]
-    steps = [step.name for step in capacity.workflow.steps] if capacity.workflow else []
+    steps = [step.name for step in capacity.steps]
     return [
         *parts,
         *(Part(name, name) for name in whole),
@@ -43,7 +44,7 @@ def parts_of(capacity: Capacity) -> list[Part]:
 def without(capacity: Capacity, parts: Iterable[Part]) -> Capacity:
     # From the end, so that the earlier spans stay where they are.
     for part in sorted(parts, key=lambda part: -part.start):
-        if part.step and (rest := capacity.workflow and capacity.workflow.without(part.step)):
+        if part.step and (rest := capacity.workflow and without_step(capacity.workflow, part.step)):
             capacity = capacity.with_files({WORKFLOW: rest.file})
         elif part.path:
             text = capacity.text(part.path)

@@ -1,13 +1,12 @@
 """The plan of an experiment: what all its arms share, and what each one changes."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from tec_evolve.core.capacity import PROMPT, WORKFLOW, Capacity
+from tec_evolve.core.capacity import EXAMPLES, PROMPT, WORKFLOW, Capacity, Memory
 from tec_evolve.core.design import DEFAULT_MODEL, ContextPolicy, Delegation, ModelSettings
 from tec_evolve.core.record import FORMAT, Record
 from tec_evolve.core.task import Budget, Task
@@ -16,8 +15,6 @@ from tec_evolve.host.files import checked_path, read_file
 from tec_evolve.runtime.assemble import user_message
 from tec_evolve.runtime.teams.shapes import shape
 from tec_evolve.suites.generate import Dials
-
-EXAMPLES = "memory/examples.jsonl"
 
 Regime = Literal["write-back", "reset", "removed", "shuffled", "replayed"]
 
@@ -91,5 +88,4 @@ class ExperimentPlan(Record):
 def with_examples(capacity: Capacity, tasks: Sequence[Task], replies: Sequence[str] = ()) -> Capacity:
     """Each task with its expected answer, unless other `replies` are given."""
     pairs = zip(tasks, replies or [task.answers[0] for task in tasks], strict=True)
-    lines = [json.dumps({"input": user_message(capacity, task.view), "output": reply}) for task, reply in pairs]
-    return capacity.with_files({EXAMPLES: "\n".join([capacity.text(EXAMPLES), *lines]).encode()}) if lines else capacity
+    return capacity.remembering(Memory(EXAMPLES, user_message(capacity, task.view), reply) for task, reply in pairs)

@@ -8,7 +8,8 @@ from itertools import islice
 
 from tec_evolve.core import events as ev
 from tec_evolve.core.attempt import Attempt, total
-from tec_evolve.core.capacity import Capacity
+from tec_evolve.core.capacity import WORKFLOW, Capacity
+from tec_evolve.core.design import Design, ModelSettings
 from tec_evolve.core.errors import ModelGone
 from tec_evolve.core.task import OPEN_SPLITS
 from tec_evolve.core.verdict import Plan, Sample, TaskRef
@@ -21,7 +22,7 @@ from tec_evolve.gate.trial import Trial
 from tec_evolve.gate.uptake import later_tasks
 from tec_evolve.models.gateway import is_embedded
 
-# A greedy parent would cast the same vote every time.
+# A greedy or seeded parent would cast the same vote every time.
 VOTING_TEMPERATURE = 0.7
 
 
@@ -82,9 +83,17 @@ class Arms:
     @cached_property
     def _voter(self) -> Capacity:
         parent = self._trial.parent
-        if parent.design.settings.temperature != 0 and not self._runner.gateway.is_deterministic(parent):
-            return parent
-        return parent.with_design(settings=parent.design.settings.but(temperature=VOTING_TEMPERATURE))
+        if not parent.workflow:
+            return parent.with_design(settings=self._sampling(parent.design))
+        steps = [step.but(settings=self._sampling(step.design(parent.design))) for step in parent.steps]
+        unseeded = parent.with_design(settings=parent.design.settings.but(seed=None))
+        return unseeded.with_files({WORKFLOW: parent.workflow.but(steps=steps).file})
+
+    def _sampling(self, design: Design) -> ModelSettings:
+        is_greedy = design.settings.temperature == 0 or self._runner.gateway.always_answers_alike(design)
+        return design.settings.but(
+            seed=None, temperature=VOTING_TEMPERATURE if is_greedy else design.settings.temperature
+        )
 
     def _sample(self, attempts: list[Attempt]) -> Sample:
         for attempt in attempts:

@@ -27,7 +27,7 @@ def flips(trial: Trial, runner: Runner, case: Case, samples: Samples) -> list[Fl
         if before and after:
             texts = {
                 "input": task.text,
-                "expected": " or ".join(task.answers),
+                "expected": task.answer_text,
                 "before": before.text,
                 "after": after.text,
             }

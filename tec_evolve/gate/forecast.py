@@ -10,6 +10,7 @@ from tec_evolve.core.verdict import Check, Goal, Plan, all_pass
 from tec_evolve.core.wording import count
 from tec_evolve.engine.runner import Runner
 from tec_evolve.gate import planning
+from tec_evolve.gate.heldout import vote_size
 from tec_evolve.gate.scoreboard import groups_of
 from tec_evolve.gate.trial import Trial
 from tec_evolve.models.gateway import CHARACTERS_PER_TOKEN
@@ -88,9 +89,13 @@ def forecast(trial: Trial, runner: Runner, checks: dict[str, Check]) -> Forecast
     ablated = drawn * len(trial.components) if len(trial.components) > 1 else 0
     attempts = [(trial.candidate, both + ablated), (trial.parent, both + drawn * bool(planning.anchor_of(trial)))]
     spends = [(_per_attempt(trial, runner, capacity), times) for capacity, times in attempts]
+    (ours, _), (theirs, _) = spends
+    if plan.goal == "better" and (votes := vote_size(ours, theirs)):
+        spends.append((theirs, drawn * votes))
     costs = [spend.cost * times for spend, times in spends if spend.cost is not None]
     return result.but(
-        calls=sum(spend.calls * times for spend, times in spends), cost=sum(costs) if len(costs) == 2 else None
+        calls=sum(spend.calls * times for spend, times in spends),
+        cost=sum(costs) if len(costs) == len(spends) else None,
     )
 
 
@@ -100,10 +105,10 @@ def _per_attempt(trial: Trial, runner: Runner, capacity: Capacity) -> Spend:
     sent = mean(len(canonical(assemble(capacity, view).messages)) for view in views) / CHARACTERS_PER_TOKEN
     runs = (run for run in runner.journal.runs(trial.version.capacity, 50) if run.digest == trial.parent.digest)
     seen = next((run for run in runs if run.spend.calls), None)
-    ours, parents = (max(1, one.workflow.usual_calls) if one.workflow else 1 for one in (capacity, trial.parent))
+    ours, parents = capacity.usual_calls, trial.parent.usual_calls
     calls = max(1, round(seen.spend.calls / seen.attempts * ours / parents)) if seen else ours
     usual = capacity.design.settings.max_tokens or UNSEEN_REPLY_TOKENS
     written = calls * (seen.spend.output_tokens / seen.spend.calls if seen else usual)
-    return Spend(
-        calls=calls, cost=cost_of(runner.gateway.price(capacity.design.model), round(sent * calls), round(written))
-    )
+    costs = [cost_of(runner.gateway.price(one.model), round(sent * calls), round(written)) for one in capacity.designs]
+    known = [cost for cost in costs if cost is not None]
+    return Spend(calls=calls, cost=mean(known) if len(known) == len(costs) else None)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
 
-from tec_evolve.core.attempt import total
+from tec_evolve.core.attempt import Spend, total
 from tec_evolve.core.verdict import Check, Gain, Status, TaskRef
 from tec_evolve.core.wording import count, points
 from tec_evolve.gate.costs import cost_unit
@@ -56,7 +56,7 @@ def _better(board: Scoreboard) -> Check:
         return stopped
     where = f" tagged {board.plan.target}" if board.plan.target else ""
     passed = _result(board, "pass", f"Better: {duel}{where}.", duel)
-    if not (size := _vote_size(board, duel.tasks)):
+    if not (size := vote_size(*_spent(board, duel.tasks))):
         return passed
     if not all(sample.votable for sample in board.all_of(PARENT, duel.tasks) if sample.score is not None):
         return passed.but(
@@ -174,9 +174,12 @@ def _harm_to_the_rest(board: Scoreboard, duel: Duel) -> Check | None:
     return _result(board, "fail", summary, duel)
 
 
-def _vote_size(board: Scoreboard, tasks: list[TaskRef]) -> int | None:
+def _spent(board: Scoreboard, tasks: list[TaskRef]) -> list[Spend]:
+    return [total(sample.spend for sample in board.all_of(arm, tasks)) for arm in (CANDIDATE, PARENT)]
+
+
+def vote_size(ours: Spend, theirs: Spend) -> int | None:
     """How many samples give the parent the candidate's budget, when that is over twice its own."""
-    ours, theirs = (total(sample.spend for sample in board.all_of(arm, tasks)) for arm in (CANDIDATE, PARENT))
     ratio = max(ours.calls / max(1, theirs.calls), ours.output_tokens / max(1, theirs.output_tokens))
     return min(math.ceil(ratio), LARGEST_VOTE) if ratio > MATCHED_ABOVE and theirs.calls else None
 

@@ -146,7 +146,8 @@ def anchor_of(trial: Trial) -> Version | None:
 def _can_be_measured(trial: Trial, version: Version) -> bool:
     """A baseline whose model retired before it was ever scored cannot; its successor takes its place."""
     state = trial.registry.state
-    if version.verdict or [] not in map(state.lab.models.get, trial.registry.load(version).models):
+    is_retired = any(state.lab.models.get(model) == [] for model in trial.registry.load(version).models)
+    if version.verdict or not is_retired:
         return True
     return any(
         state.event_as(ev.Gated, one.verdict).samples.get(PARENT) for one in state.tries(version.digest) if one.verdict

@@ -11,7 +11,6 @@ from tec_evolve.core.workflow import VOTE, Step
 from tec_evolve.gate.trial import Trial
 from tec_evolve.runtime.assemble import assemble, request_digest
 from tec_evolve.runtime.teams.views import share_of
-from tec_evolve.runtime.teams.workflow import agents_of
 
 
 @dataclass(frozen=True)
@@ -23,9 +22,7 @@ class Trace:
 
 def trace_of(trial: Trial, component: str, tasks: list[Task]) -> Trace:
     candidate, reverted = trial.candidate, trial.without(component)
-    paths = {
-        path for path in {*candidate.files, *reverted.files} if candidate.files.get(path) != reverted.files.get(path)
-    }
+    paths = set(candidate.paths_changed_from(reverted))
     if component == "agent":
         return Trace(lambda task, output: True)
     if candidate.design.agent:
@@ -52,7 +49,7 @@ def _in_shape(candidate: Capacity, reverted: Capacity, component: str) -> Trace:
     """A new or changed step must have run, and a primary that may now delegate must have done so."""
     if component == "delegation":
         return Trace(lambda task, output: "delegation" in output.used or not candidate.design.delegation)
-    new, old = (capacity.workflow.steps if capacity.workflow else [] for capacity in (candidate, reverted))
+    new, old = candidate.steps, reverted.steps
     other_code = candidate.files.get(WORKFLOW_CODE) != reverted.files.get(WORKFLOW_CODE)
     changed = {step.name for step in new if step not in old or (other_code and step.code not in (None, VOTE))}
     if not changed:
@@ -67,11 +64,11 @@ def _in_shape(candidate: Capacity, reverted: Capacity, component: str) -> Trace:
 
 def _in_steps(candidate: Capacity, reverted: Capacity, steps: list[Step], component: str) -> Trace:
     """A step that the change reaches must have called the model. A step's own prompt hides prompt.md, for instance."""
-    pairs = list(zip(steps, agents_of(candidate), agents_of(reverted), strict=True))
+    pairs = list(zip(steps, candidate.step_agents, reverted.step_agents, strict=True))
     new = [memory.text for memory in set(candidate.memories) - set(reverted.memories)]
 
     def shows(task: Task, output: Output) -> bool:
-        views = ((step.name, share_of(task.view, step.view), ours, theirs) for step, ours, theirs in pairs)
+        views = ((step.name, share_of(task.view, step.visible), ours, theirs) for step, ours, theirs in pairs)
         altered = {
             name for name, view, ours, theirs in views if request_digest(ours, view) != request_digest(theirs, view)
         }

@@ -14,7 +14,7 @@ from functools import cache
 from pathlib import Path
 from typing import IO
 
-from tec_evolve.core.errors import BadInput, Unfinished
+from tec_evolve.core.errors import BadInput, Stopped
 from tec_evolve.core.wording import excerpt
 
 MAX_OUTPUT = 16_000_000
@@ -104,7 +104,7 @@ def _wait(
         if child.returncode is not None:
             return ""
         if cancelled.is_set():
-            raise Unfinished("The command was stopped.")
+            raise Stopped
         if time.monotonic() > deadline:
             return "time"
 

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from tec_evolve.core.errors import Refused
+from tec_evolve.core.errors import AttemptError, Refused
+from tec_evolve.host.process import Finished
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache")
 MAX_FILE_BYTES = 100_000_000
@@ -29,6 +30,11 @@ def _works(program: str) -> bool:
 def require(allow_unsandboxed: bool) -> None:
     if not allow_unsandboxed and not available():
         raise Refused("Code that a model may have written is to be run, and no sandbox works here.", REMEDY)
+
+
+def require_started(finished: Finished) -> None:
+    if finished.status and finished.stderr.startswith("bwrap: "):
+        raise AttemptError(f"The sandbox did not start: {finished.complaint}")
 
 
 def environment(workspace: Path) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """The trail of every version that was live and, on the audit split, whether its gain lasted."""
 
 import math
-from dataclasses import asdict
 
 from pydantic import Field
 
@@ -12,11 +11,12 @@ from tec_evolve.core.record import Record
 from tec_evolve.core.settings import Terms
 from tec_evolve.core.task import Task
 from tec_evolve.core.verdict import Gain
+from tec_evolve.engine.runs import paired_gain
 from tec_evolve.lab.history import Entry, entry
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.trail import Spell, spells
 from tec_evolve.stats.betting import alpha_of_try
-from tec_evolve.stats.summary import gain_of, grouped_differences, mean
+from tec_evolve.stats.summary import mean
 from tec_evolve.suites.suite import sample
 
 ALPHA = alpha_of_try(1)
@@ -94,12 +94,10 @@ def measure(home: Home, name: str, value: float | None, terms: Terms) -> Audit:
 def _measured(
     label: str, audit: Audit, scores: dict[str, dict[str, float]], spend: Spend, tasks: list[Task], bar: float
 ) -> Measured:
-    groups = {task.id: task.group for task in tasks}
-
     def gain(of: str, over: str | None) -> Gain | None:
         if over not in scores or over == of:
             return None
-        return Gain(**asdict(gain_of(grouped_differences(scores[of], scores[over], groups), ALPHA)))
+        return paired_gain(scores[of], scores[over], tasks, ALPHA)
 
     def descends(version: str | None) -> bool:
         return bool(version) and (version == label or descends(audit.versions[version or ""].parent))

@@ -15,7 +15,7 @@ class FileDiff(Record):
 
 
 def diff_of(old: Capacity, new: Capacity) -> list[FileDiff]:
-    paths = sorted(path for path in {*old.files, *new.files} if old.files.get(path) != new.files.get(path))
+    paths = new.paths_changed_from(old)
     return [
         FileDiff(
             path=path,

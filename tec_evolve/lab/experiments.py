@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from tec_evolve.core.capacity import DESIGN, Capacity, design_file
+from tec_evolve.core.capacity import DESIGN, WORKFLOW, Capacity, design_file
 from tec_evolve.core.design import Design
 from tec_evolve.core.errors import BadInput
 from tec_evolve.core.parsing import decode, parse_mapping, validate
@@ -13,7 +13,7 @@ from tec_evolve.core.record import Record
 from tec_evolve.core.settings import Terms
 from tec_evolve.core.wording import listing
 from tec_evolve.evolve.designer import design
-from tec_evolve.experiments.experiment import Trials, generated_suite
+from tec_evolve.experiments.experiment import Experimenter, generated_suite
 from tec_evolve.experiments.plan import ExperimentPlan
 from tec_evolve.experiments.results import Experiment
 from tec_evolve.host.files import read_file
@@ -48,6 +48,13 @@ def find_plan(home: Home, kind: type[Plan], stated: str | Path) -> tuple[Plan, P
     return validate(kind, fields, path), path
 
 
+def _without_what_varies(base: Capacity, plan: ExperimentPlan) -> Capacity:
+    """Or an arm that stands for the single call would run the user's team."""
+    if any(arm.workflow or arm.steps for arm in plan.arms):
+        base = Capacity({path: data for path, data in base.files.items() if path != WORKFLOW})
+    return base.with_design(delegation=None) if any(arm.delegation for arm in plan.arms) else base
+
+
 def experiment(home: Home, stated: str | Path, choices: Choices, terms: Terms) -> Experiment:
     plan, path = find_plan(home, ExperimentPlan, stated)
     sizes = {name: size for name, size in (("tasks", choices.tasks), ("repeats", choices.repeats)) if size is not None}
@@ -56,6 +63,7 @@ def experiment(home: Home, stated: str | Path, choices: Choices, terms: Terms) -
     if version:
         # The user's own design stands in for what the plan holds fixed.
         base, plan = home.registry.load(version), plan.but(examples=0)
+        base = _without_what_varies(base, plan)
         base = base.with_design(model=choices.model) if choices.model else base
     else:
         base = plan.fixed.laid_over(
@@ -67,4 +75,4 @@ def experiment(home: Home, stated: str | Path, choices: Choices, terms: Terms) -
         raise BadInput(f"{path} names no suite.", "Give --suite or --capacity, or add `suites` to the plan.")
     with home.running(version.capacity if version else None, terms) as runner:
         designer = partial(design, runner, choices.proposer_model or base.design.model)
-        return Trials(runner, plan, path.parent, base, designer).run(path.stem, suites)
+        return Experimenter(runner, plan, path.parent, base, designer).run(path.stem, suites)

@@ -26,6 +26,7 @@ from tec_evolve.lab.suite_import import save
 from tec_evolve.registry import rules
 from tec_evolve.registry.state import Version
 from tec_evolve.registry.working_copy import WorkingCopy
+from tec_evolve.runtime.validity import require_valid, unfilled
 
 CONFLICT = re.compile(rb"^<{7} .*^>{7} ", re.MULTILINE | re.DOTALL)
 
@@ -75,8 +76,8 @@ def new(home: Home, name: str, suites: Sequence[str], given: Ingredients, reason
             )
         copy = WorkingCopy(home.root, name, _places(home.root, given) if given.in_place else None)
         capacity, opened = _first_version(copy.read(), given), [home.suite(suite) for suite in names]
-        notes = change.require_valid(capacity)
-        if fault := change.unfilled(capacity, opened) or change.oversize(capacity, home.settings.policy):
+        notes = require_valid(capacity)
+        if fault := unfilled(capacity, opened) or change.oversize(capacity, home.settings.policy):
             raise BadInput(fault)
         reason = reason or "The baseline"
         commit = registry.commit_files(name, capacity, None, reason)

@@ -28,7 +28,7 @@ def traces_of(home: Home, run_id: str, most: int) -> RunTraces:
     for task_id in dict.fromkeys([*run.failed, *run.tasks]):
         task, attempt = suite and suite.by_id.get(task_id), home.journal.attempt_in(run.run, task_id)
         if task and attempt and task.split in OPEN_SPLITS:
-            found.append(Trace(input=task.text, expected=" or ".join(task.answers), attempt=attempt))
+            found.append(Trace(input=task.text, expected=task.answer_text, attempt=attempt))
         if len(found) == most:
             break
     return RunTraces(run=run, traces=found)

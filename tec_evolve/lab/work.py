@@ -17,7 +17,6 @@ from tec_evolve.evolve.loop import Evolution, Evolver
 from tec_evolve.evolve.proposers import proposer_named
 from tec_evolve.evolve.search import Search
 from tec_evolve.experiments import ablate as ablations
-from tec_evolve.gate import change
 from tec_evolve.gate.forecast import Forecast, forecast
 from tec_evolve.gate.gatekeeper import Gatekeeper, free_checks
 from tec_evolve.gate.trial import Trial
@@ -28,6 +27,7 @@ from tec_evolve.lab.sharing import announce_try
 from tec_evolve.models.gateway import is_embedded
 from tec_evolve.registry import rules
 from tec_evolve.registry.state import Version
+from tec_evolve.runtime.validity import require_valid
 from tec_evolve.suites.suite import sample
 
 
@@ -35,7 +35,7 @@ def _subject(home: Home, reference: str, working_copy: bool = False) -> Subject:
     version = home.registry.find(reference)
     if working_copy:
         edited = home.working_copy(version.capacity).read_whole()
-        for warning in change.require_valid(edited):
+        for warning in require_valid(edited):
             home.observer.warn(warning)
         return Subject(version.capacity, "the working copy", edited)
     return Subject(version.capacity, version.label, home.registry.load(version))

@@ -12,7 +12,8 @@ from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_aft
 
 from tec_evolve.core.attempt import Spend, total
 from tec_evolve.core.capacity import Capacity
-from tec_evolve.core.errors import AttemptError, BadInput, Unfinished
+from tec_evolve.core.design import Design
+from tec_evolve.core.errors import AttemptError, BadInput, Stopped
 from tec_evolve.core.record import canonical
 from tec_evolve.core.settings import Price, RateLimit, Settings, provider_of
 from tec_evolve.models.embedded.backend import PREFIX, Embedded
@@ -61,12 +62,14 @@ class Gateway:
             )
 
     def is_deterministic(self, capacity: Capacity) -> bool:
-        """Providers vary even at temperature 0, so theirs count only when the user says so. Code may do anything."""
-        return not (capacity.workflow and capacity.workflow.functions) and all(
-            not design.settings.temperature
-            and ((is_embedded(design.model) and not design.agent) or design.model in self.settings.deterministic)
-            for design in capacity.designs
-        )
+        """Code may do anything."""
+        runs_code = capacity.workflow and capacity.workflow.functions
+        return not runs_code and all(map(self.always_answers_alike, capacity.designs))
+
+    def always_answers_alike(self, design: Design) -> bool:
+        """Providers vary even at temperature 0, so theirs count only when the user says so."""
+        is_steady = (is_embedded(design.model) and not design.agent) or design.model in self.settings.deterministic
+        return is_steady and not design.settings.temperature
 
     def complete(self, request: Request) -> Reply:
         return self.retrying(lambda: self.metered(request, self.backend(request.model).complete))
@@ -93,7 +96,8 @@ class Gateway:
             started, left = time.monotonic(), self.meter.seconds_left
             reply = send(request, min(self.settings.limits.timeout, left or self.settings.limits.timeout))
             spend = reply.spend.but(seconds=time.monotonic() - started)
-            if spend.tokens and (price := self.settings.prices.get(request.model)):
+            # Several calls were priced one by one, and may be to several models.
+            if calls == 1 and spend.tokens and (price := self.settings.prices.get(request.model)):
                 spend.cost = cost_of(price, spend.input_tokens, spend.output_tokens)
             self.meter.charge(spend, most)
         throttle.correct(spend.tokens and spend.tokens - guessed)
@@ -129,4 +133,4 @@ class Gateway:
 
     def _sleep(self, seconds: float) -> None:
         if self.cancelled.wait(seconds):
-            raise Unfinished("The command was stopped.")
+            raise Stopped

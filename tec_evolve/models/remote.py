@@ -16,7 +16,7 @@ from tec_evolve.host.secrets import redact
 from tec_evolve.models import compatible
 from tec_evolve.models.catalogue import listing_of
 from tec_evolve.models.faults import never_connected, reply_or_raise, unreachable
-from tec_evolve.models.request import ENDINGS, Reply, Request, Transient, cost_of
+from tec_evolve.models.request import ENDINGS, Reply, Request, Transient
 
 _importing = threading.Lock()
 
@@ -39,8 +39,8 @@ class Remote:
 
     def price(self, model: str) -> Price | None:
         listed = listing_of(model)
-        if model in self._settings.prices or listed.get("input_cost_per_token") is None:
-            return self._settings.prices.get(model)
+        if listed.get("input_cost_per_token") is None:
+            return None
         return Price(input=listed["input_cost_per_token"] * 1e6, output=listed.get("output_cost_per_token", 0) * 1e6)
 
     def provider(self, model: str) -> str:
@@ -99,10 +99,8 @@ class Remote:
             raise Transient(f"{model} sent a reply with no choices.")
         choice, usage = response.choices[0], getattr(response, "usage", None)
         tokens = (usage.prompt_tokens or 0, usage.completion_tokens or 0) if usage else (0, 0)
-        cost = None
-        if any(tokens):  # LiteLLM prices a reply with no usage block at zero; its cost is unknown.
-            own = self._settings.prices.get(model)
-            cost = cost_of(own, *tokens) if own else response._hidden_params.get("response_cost")
+        # LiteLLM prices a reply with no usage block at zero; its cost is unknown.
+        cost = response._hidden_params.get("response_cost") if any(tokens) else None
         spend = Spend(calls=1, input_tokens=tokens[0], output_tokens=tokens[1], cost=cost)
         ending = ENDINGS.get(choice.finish_reason, "complete")
         return Reply(_message(choice.message), ending, response.model or model, spend)

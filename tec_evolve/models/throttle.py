@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tec_evolve.core.errors import Unfinished
+from tec_evolve.core.errors import Stopped
 from tec_evolve.core.settings import RateLimit
 from tec_evolve.models.request import Transient
 
@@ -52,7 +52,7 @@ class Throttle:
                 now = time.monotonic()
                 early = max(self._paused_until, self._requests_until, self._tokens_until) - now
                 if self._cancelled.is_set():
-                    raise Unfinished("The command was stopped.")
+                    raise Stopped
                 if early <= 0 and self._in_flight + 1 <= self._room:
                     break
                 self._changed.wait(min(early, POLL_SECONDS) if early > 0 else POLL_SECONDS)

@@ -68,8 +68,7 @@ class WorkingCopy:
         return self.read()
 
     def differences(self, version: Capacity) -> list[str]:
-        on_disk = self.read().files
-        return sorted(name for name in {*on_disk, *version.files} if on_disk.get(name) != version.files.get(name))
+        return self.read().paths_changed_from(version)
 
     def refresh(self, target: Capacity, stored: Callable[[bytes], bool], displace: Callable[[str], bool]) -> Refresh:
         """Make the files those of `target`.

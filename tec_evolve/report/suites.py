@@ -28,7 +28,7 @@ def _row(task: Task) -> list[str]:
         if task.verifier
         else []
     )
-    return [excerpt(task.text, 50), excerpt(" ".join([*checks, " or ".join(task.answers)]), 60)]
+    return [excerpt(task.text, 50), excerpt(" ".join([*checks, task.answer_text]), 60)]
 
 
 def summary(screen: Screen, suite: SuiteSummary) -> None:
@@ -65,7 +65,7 @@ def summary(screen: Screen, suite: SuiteSummary) -> None:
 def change(screen: Screen, change: SuiteChange) -> None:
     for task in change.revealed:
         screen.say((task.id, "bold"), (f"  {task.split}, from {task.source}", "dim"))
-        screen.table([[("input", "dim"), task.text], [("expected", "dim"), " or ".join(task.answers)]])
+        screen.table([[("input", "dim"), task.text], [("expected", "dim"), task.answer_text]])
     if change.tasks:
         what = "retired to train" if change.revealed else "changed"
         screen.say(f"{count(len(change.tasks), 'task')} of ", (change.suite.suite, "bold"), f" {what}, on record.")

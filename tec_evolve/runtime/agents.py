@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from tec_evolve.core.attempt import Output
 from tec_evolve.core.capacity import TOOLS, Capacity
 from tec_evolve.runtime.episode import Episode
+from tec_evolve.runtime.loop import run_loop
 from tec_evolve.runtime.teams.delegation import run_agent
 from tec_evolve.runtime.teams.workflow import run_workflow
 
@@ -37,8 +38,10 @@ class Agents:
     def run(self, episode: Episode) -> Output:
         if workflow := episode.capacity.workflow:
             return run_workflow(episode, workflow)
-        if not (agent := episode.capacity.design.agent):
+        if episode.capacity.design.delegation:
             return run_agent(episode)
+        if not (agent := episode.capacity.design.agent):
+            return run_loop(episode)
         from tec_evolve.runtime.outside.agent import run_outside
         from tec_evolve.runtime.outside.recorder import Recorder
 

@@ -24,7 +24,7 @@ class OverBudget(Exception):
     """The task's own budget ran out. That is a result, not an error."""
 
 
-class Steps(Protocol):
+class Checkpoints(Protocol):
     def recall(self, request: Request) -> Reply | None: ...
 
     def keep(self, request: Request, reply: Reply) -> None: ...
@@ -43,7 +43,7 @@ class Episode:
     lab: Path
     places: Places
     seed: int
-    steps: Steps | None = None
+    checkpoints: Checkpoints | None = None
     calls: list[Call] = field(default_factory=list)
     used: set[str] = field(default_factory=set)
     spend: Spend = field(default_factory=Spend)
@@ -73,11 +73,11 @@ class Episode:
 
     def ask(self, request: Request) -> Reply:
         self.check_budget(more_calls=1)
-        reply = self.steps.recall(request) if self.steps and request.tools else None
+        reply = self.checkpoints.recall(request) if self.checkpoints and request.tools else None
         if not reply:
             reply = self.gateway.complete(request)
-            if self.steps and reply.message.get("tool_calls"):
-                self.steps.keep(request, reply)
+            if self.checkpoints and reply.message.get("tool_calls"):
+                self.checkpoints.keep(request, reply)
         self.record(request, reply)
         self.check_budget()
         return reply

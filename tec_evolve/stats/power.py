@@ -4,7 +4,7 @@ import math
 from itertools import repeat
 from statistics import NormalDist
 
-from tec_evolve.stats.betting import wins
+from tec_evolve.stats.betting import MAX_BET, wins
 
 # Two versions of an agent typically disagree on about a quarter of the tasks.
 TYPICAL_SQUARE = 0.25
@@ -30,7 +30,7 @@ def detectable_gain(tasks: int, alpha: float) -> float | None:
 def tasks_needed(distance: float, mean_square: float, alpha: float) -> int:
     """How many tasks tell a mean from a value `distance` away, four times in five."""
     by_spread = _standard_errors(alpha) ** 2 * mean_square / distance**2
-    by_largest_bet = math.log(1 / alpha) / math.log1p(0.9 * distance)
+    by_largest_bet = math.log(1 / alpha) / math.log1p(MAX_BET * distance)
     return math.ceil(max(by_spread, by_largest_bet))
 
 

@@ -2,6 +2,7 @@
 
 import re
 
+from tec_evolve.core.attempt import Output
 from tec_evolve.core.wording import excerpt
 from tec_evolve.evolve.brief import Brief, NoEdit, Outcome
 
@@ -24,12 +25,11 @@ def evidence(brief: Brief, offset: int = 0) -> str:
 
 
 def _case(failure: Outcome) -> str:
-    turns = [
-        turn for call in (failure.attempt.output.calls if failure.attempt.output else [])[1:] for turn in call.added
-    ]
-    steps = [
-        f"  {turn['role']}: {excerpt(str(turn.get('tool_calls') or turn.get('content')), 200)}" for turn in turns[:8]
-    ]
+    output = failure.attempt.output or Output()
+    turns = (turn for call in output.calls[1:] for turn in call.added)
+    said = [(entry.step, entry.text) for entry in output.transcript]
+    said = said or [(turn["role"], str(turn.get("tool_calls") or turn.get("content"))) for turn in turns]
+    steps = [f"  {who}: {excerpt(text, 200)}" for who, text in said[:8]]
     return "\n".join(
         [
             f"Input: {excerpt(failure.task.text, CHARACTERS)}",

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from tec_evolve.core.design import ModelSettings
 from tec_evolve.core.parsing import parse_mapping
 from tec_evolve.core.workflow import TASK, VOTE, Step, Workflow
+from tec_evolve.experiments.step_removal import without_step
 from tec_evolve.runtime.teams.shapes import shape
 
 SAMPLED = ModelSettings(temperature=0.7)
@@ -29,7 +30,7 @@ def mutations(workflow: Workflow | None) -> Iterator[tuple[str, list[Step]]]:
         for copies in (step.copies + 2, step.copies - 2) if step.copies > 1 else ():
             resized = [one.but(copies=copies) if one is step else one for one in steps]
             yield f"run {copies} copies of {step.name}", resized
-        if workflow and (rest := workflow.without(step.name)):
+        if workflow and (rest := without_step(workflow, step.name)):
             yield f"remove the step {step.name}", rest.steps
     for name in READY_MADE:
         yield f"use the {name} workflow", Workflow.model_validate(parse_mapping(shape(name).decode(), name)).steps

@@ -54,15 +54,10 @@ def propose(program: str, brief: Brief) -> Iterator[Edit]:
         if (folder / "capacity").is_symlink() or any(path.is_symlink() for path in (folder / "capacity").rglob("*")):
             raise NoEdit("the program left a symbolic link")
         edited = Capacity(read_folder(folder / "capacity"))
-    changed = [
-        path
-        for path in {*edited.files, *brief.capacity.files}
-        if edited.files.get(path) != brief.capacity.files.get(path)
-    ]
-    if not changed:
+    if not (changed := edited.paths_changed_from(brief.capacity)):
         raise NoEdit("the program changed nothing")
     said = finished.stdout.strip().rpartition("\n")[2]
-    yield Edit(edited, excerpt(said, 100) or f"edit {listing(sorted(changed))}", unsealed=not sealed)
+    yield Edit(edited, excerpt(said, 100) or f"edit {listing(changed)}", unsealed=not sealed)
 
 
 def _lines(rows: Iterable[object]) -> bytes:

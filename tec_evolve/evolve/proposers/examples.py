@@ -1,11 +1,10 @@
 """Worked examples from the training tasks, kept as memory: a few for every task, or the nearest for each."""
 
-import json
 import warnings
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 
-from tec_evolve.core.capacity import Capacity, Memory
+from tec_evolve.core.capacity import EXAMPLES, Capacity, Memory
 from tec_evolve.core.task import Task
 from tec_evolve.core.wording import count
 from tec_evolve.evolve.brief import Brief, Edit, NoEdit
@@ -14,9 +13,6 @@ from tec_evolve.runtime.assemble import user_message
 from tec_evolve.runtime.retrieve import index_of
 from tec_evolve.stats.summary import mean
 
-PATH = "memory/examples.jsonl"
-# For these verifiers the expected answer is itself a right reply; for others it is a pattern, a rubric or a test.
-ANSWER_IS_A_REPLY = {"exact", "number", "choice", "json", "f1"}
 # A step adds this many, or this many times what is there: a smaller step is too small a gain to prove.
 FIRST_KEPT, GROWTH = 200, 4
 RETRIEVALS_TRIED = 100
@@ -30,7 +26,8 @@ def propose(brief: Brief) -> Iterator[Edit]:
 
     def worked(tasks: list[Task]) -> list[Memory]:
         found = (
-            Memory(PATH, user_message(capacity, task.view), _right_reply(task) or passed.get(task.id)) for task in tasks
+            Memory(EXAMPLES, user_message(capacity, task.view), task.right_reply or passed.get(task.id))
+            for task in tasks
         )
         return [
             one for one in found if one.reply and one.text not in known and len(one.text + one.reply) <= MOST_CHARACTERS
@@ -44,14 +41,9 @@ def propose(brief: Brief) -> Iterator[Edit]:
     if len(everything) > limit and capacity.design.context.memory == "retrieve":
         kept = everything[: max(FIRST_KEPT, GROWTH * len(known))]
         summary = f"add {count(len(kept), 'worked example')}; the nearest {limit} are shown"
-        yield Edit(_remembering(_with_best_retriever(capacity, kept), kept), summary)
+        yield Edit(_with_best_retriever(capacity, kept).remembering(kept), summary)
     few = _covering(lessons, limit)
-    yield Edit(_remembering(capacity, few), f"add {count(len(few), 'worked example')} from failed runs")
-
-
-def _right_reply(task: Task) -> str | None:
-    spec = task.verifier
-    return task.answers[0] if task.answers and spec and spec.kind in ANSWER_IS_A_REPLY and not spec.negate else None
+    yield Edit(capacity.remembering(few), f"add {count(len(few), 'worked example')} from failed runs")
 
 
 def _with_best_retriever(capacity: Capacity, examples: list[Memory]) -> Capacity:
@@ -90,8 +82,3 @@ def _covering(examples: list[Memory], size: int) -> list[Memory]:
     with warnings.catch_warnings(action="ignore"):  # Fewer distinct texts than clusters is no fault.
         centres = KMeans(size, n_init=3, random_state=0).fit(vectors).cluster_centers_
     return [examples[at] for at in sorted(set(pairwise_distances_argmin(centres, vectors)))]
-
-
-def _remembering(capacity: Capacity, examples: list[Memory]) -> Capacity:
-    lines = [json.dumps({"input": example.text, "output": example.reply}, ensure_ascii=False) for example in examples]
-    return capacity.with_files({PATH: "\n".join([*filter(None, [capacity.text(PATH).rstrip()]), *lines, ""]).encode()})

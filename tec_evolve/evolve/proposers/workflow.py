@@ -10,8 +10,8 @@ from tec_evolve.core.workflow import Workflow
 from tec_evolve.evolve.brief import Brief, Edit, NoEdit, workflow_text
 from tec_evolve.evolve.proposers._briefing import evidence, tagged
 from tec_evolve.evolve.proposers._mutations import mutations
-from tec_evolve.gate.change import require_valid
 from tec_evolve.runtime.teams.shapes import shape
+from tec_evolve.runtime.validity import require_valid
 
 MOST_WRITTEN = 2
 DESIGNS_SHOWN = 8
@@ -53,6 +53,8 @@ def propose(brief: Brief) -> Iterator[Edit]:
     tried = {rival.digest for rival in brief.lost}
     yield from _written(brief)
     for summary, steps in mutations(brief.capacity.workflow):
+        if steps == brief.capacity.steps:
+            continue
         with suppress(BadInput, ValueError):
             file = Workflow(description=summary, steps=steps).file
             if (capacity := _fit(brief, brief.capacity.with_files({WORKFLOW: file}))).digest not in tried:
@@ -66,7 +68,7 @@ def _written(brief: Brief) -> Iterator[Edit]:
         one.workflow: f"Scored {one.select_score or 0:.0%} on {one.select_tasks} tasks, and {one.outcome}"
         for one in reversed(best_first[:DESIGNS_SHOWN])
     }
-    with suppress(NoEdit, BadInput):
+    with suppress(NoEdit):
         for number in range(MOST_WRITTEN):
             instruction = INSTRUCTION.format(
                 prompt=brief.capacity.prompt.strip(),
@@ -77,7 +79,11 @@ def _written(brief: Brief) -> Iterator[Edit]:
                 evidence=evidence(brief, number),
                 calls=brief.calls_per_task,
             )
-            capacity = _fit(brief, _design_in(brief, brief.ask([{"role": "user", "content": instruction}])))
+            reply = brief.ask([{"role": "user", "content": instruction}])
+            try:
+                capacity = _fit(brief, _design_in(brief, reply))
+            except BadInput:
+                return
             archive[workflow_text(capacity)] = "Proposed just now"
             described = capacity.workflow and capacity.workflow.description
             yield Edit(capacity, f"a new workflow: {excerpt(described or 'it has no description', 70)}")
@@ -96,6 +102,6 @@ def _design_in(brief: Brief, reply: str) -> Capacity:
 
 def _fit(brief: Brief, capacity: Capacity) -> Capacity:
     require_valid(capacity)
-    if capacity.workflow and capacity.workflow.usual_calls > brief.calls_per_task:
+    if capacity.usual_calls > brief.calls_per_task:
         raise BadInput("It makes more calls than a task's budget allows.")
     return capacity

@@ -52,14 +52,21 @@ class Matcher:
         if not near:
             return Match(capacity=None, why="It shares no word with any capacity's tasks, prompt or skills.")
         ranking = sorted((_fit(profile, near) for profile in self._profiles), key=lambda fit: -fit.expected)
-        tied = [fit for fit in ranking if ranking[0].expected - fit.expected <= TIE * (fit.expected > 0)]
-        is_priced = all(fit.cost is not None for fit in tied) and any(fit.cost for fit in tied)
-        chosen = min(tied, key=lambda fit: (fit.cost or 0) if is_priced else fit.tokens or float("inf"))
+        chosen = _cheapest_of_the_best(ranking)
         why = "It is likeliest to pass."
         if chosen is not ranking[0]:
             why = f"It is as likely to pass as {ranking[0].capacity}, and costs less."
         nearest = excerpt(self._texts[next(iter(near))])
         return Match(capacity=chosen.capacity, version=chosen.version, why=why, nearest=nearest, ranking=ranking)
+
+
+def _cheapest_of_the_best(ranking: list[Fit]) -> Fit:
+    best = ranking[0]
+    tied = [fit for fit in ranking if fit.tokens and fit.expected and best.expected - fit.expected <= TIE]
+    if best not in tied:
+        return best
+    is_priced = all(fit.cost is not None for fit in tied) and any(fit.cost for fit in tied)
+    return min(tied, key=lambda fit: (fit.cost if is_priced else fit.tokens) or 0)
 
 
 def _words(text: str) -> list[str]:
@@ -70,21 +77,22 @@ def _words(text: str) -> list[str]:
 
 def _fit(profile: Profile, near: dict[str, float]) -> Fit:
     """A neighbour counts as it went; failing a record, as the capacity's score if it is meant for it, else as zero."""
-    usual = UNMEASURED if profile.score is None else profile.score
+    score = profile.usual.score
+    usual = UNMEASURED if score is None else score
     own, tried = near.keys() & profile.signature.keys(), near.keys() & profile.passed.keys()
     earned = sum(weight * profile.passed.get(id_, usual * (id_ in own)) for id_, weight in near.items())
     prior = usual * sum(near[id_] for id_ in own) / sum(near.values())
     reasons = [f"is meant for {len(own)} of the {count(len(near), 'nearest task')}"]
     if tried:
         reasons.append(f"passed {sum(profile.passed[id_] for id_ in tried)} of the {len(tried)} that it has run")
-    reasons.append("has no score yet" if profile.score is None else f"scores {profile.score:.0%} on its own suites")
+    reasons.append("has no score yet" if score is None else f"scores {score:.0%} on its own suites")
     failures = Counter(str(profile.boundary[id_]) for id_ in near if id_ in profile.boundary)
     reasons += [f"is near its failure boundary: {cluster}" for cluster, _ in failures.most_common(1)]
     return Fit(
         capacity=profile.version.capacity,
         version=profile.version.label,
         expected=(earned + PRIOR_WEIGHT * prior) / (sum(near.values()) + PRIOR_WEIGHT),
-        cost=profile.cost,
-        tokens=profile.tokens,
+        cost=profile.usual.cost,
+        tokens=profile.usual.tokens,
         reasons=reasons,
     )

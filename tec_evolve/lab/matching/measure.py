@@ -12,11 +12,11 @@ from tec_evolve.core.task import Task
 from tec_evolve.core.verdict import Gain
 from tec_evolve.engine.runner import Runner
 from tec_evolve.engine.runs import Subject, paired_gain, run_tasks, task_scores
-from tec_evolve.gate import change
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.matching.matcher import Matcher
 from tec_evolve.lab.matching.profiles import profiles
 from tec_evolve.models.meter import Meter
+from tec_evolve.runtime.validity import unfilled
 from tec_evolve.stats.summary import mean
 from tec_evolve.suites.suite import Suite, sample
 
@@ -55,14 +55,16 @@ def measure(home: Home, most: int, terms: Terms) -> MatchTrial:
             scores[name] = {
                 id_: score for suite in suites for id_, score in _tried(runner, subject, suite, most).items()
             }
-    scored = [task for task in tasks.values() if all(task.id in of_one for of_one in scores.values())]
+    scored = [
+        task for task in sample(list(tasks.values()), None) if all(task.id in of_one for of_one in scores.values())
+    ]
     return _trial(Matcher(profiles(home, ["train"])), scored, scores, meter.spent)
 
 
 def _tried(runner: Runner, subject: Subject, suite: Suite, most: int) -> dict[str, float]:
     """Its run on train becomes its track record. Returns its scores on select; zero where its prompt does not fit."""
     train, select = (sample(suite.split(split), most) for split in ("train", "select"))
-    if change.unfilled(subject.capacity, [suite]):
+    if unfilled(subject.capacity, [suite]):
         return {task.id: 0.0 for task in select}
     if train:
         run_tasks(runner, subject, suite, train)

@@ -18,6 +18,15 @@ RUNS_READ = 100
 
 
 @dataclass
+class Usual:
+    """Per task of its own suites."""
+
+    score: float | None = None
+    cost: float | None = None
+    tokens: float | None = None
+
+
+@dataclass
 class Profile:
     version: Version
     signature: dict[str, str]
@@ -25,10 +34,7 @@ class Profile:
     passed: dict[str, bool]
     """By task, of any suite."""
     boundary: dict[str, Cluster]
-    score: float | None
-    """On its own suites."""
-    cost: float | None
-    tokens: float | None
+    usual: Usual
 
 
 def profiles(home: Home, splits: Sequence[Split]) -> list[Profile]:
@@ -51,27 +57,26 @@ def _profile(home: Home, version: Version, splits: Sequence[Split]) -> Profile:
     boundary = {task: cluster for cluster in clusters for task in cluster.tasks}
     passed = dict.fromkeys(boundary, False) | {task: did for run in runs for task, did in _outcomes(run).items()}
     own = [run for run in runs if run.suite in {suite.name for suite in suites}]
-    return Profile(version, signature, passed, boundary, *(_at_the_gate(home, version) or _in_runs(own)))
+    return Profile(version, signature, passed, boundary, _at_the_gate(home, version) or _in_runs(own))
 
 
 def _outcomes(run: Run) -> dict[str, bool]:
     return dict.fromkeys(run.tasks, True) | dict.fromkeys(run.failed, False)
 
 
-Figures = tuple[float | None, float | None, float | None]
-
-
-def _at_the_gate(home: Home, version: Version) -> Figures | None:
+def _at_the_gate(home: Home, version: Version) -> Usual | None:
     if not (gated := home.registry.gated(version)):
         return None
     usage: Any = gated.verdict.checks["tradeoff"].figures.get("candidate")
     score: Any = gated.verdict.checks["heldout"].figures.get("candidate")
-    return usage and (score, *(usage[name] and usage[name]["mean"] for name in ("cost", "tokens")))
+    if not usage:
+        return None
+    return Usual(score, **{name: usage[name]["mean"] for name in ("cost", "tokens") if usage[name]})
 
 
-def _in_runs(runs: list[Run]) -> Figures:
+def _in_runs(runs: list[Run]) -> Usual:
     if not runs:
-        return None, None, None
+        return Usual()
     spend, attempts = total(run.spend for run in runs), sum(run.attempts for run in runs)
     outcomes = {task: did for run in runs for task, did in _outcomes(run).items()}
-    return mean(map(float, outcomes.values())), spend.cost and spend.cost / attempts, spend.tokens / attempts
+    return Usual(mean(map(float, outcomes.values())), spend.cost and spend.cost / attempts, spend.tokens / attempts)

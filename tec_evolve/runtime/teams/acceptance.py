@@ -13,6 +13,8 @@ from tec_evolve.runtime.teams.crew import Crew, Order
 from tec_evolve.runtime.teams.views import followed_by
 from tec_evolve.suites import verifiers
 
+# Not the lab's pass_score: a version must behave the same wherever it runs.
+MET_FROM = 0.8
 REOPENED = "It is not accepted yet. Mend only this, and give the whole result again:"
 
 
@@ -45,7 +47,11 @@ def until_accepted(crew: Crew, order: Order, gaps_in: Gaps | None, reopen: int, 
         if not gaps:
             break
         again = [f"Your result:\n{piece.result.text}", "\n- ".join([REOPENED, *gaps])]
-        turn = replace(order, name=f"{order.name}, reopened {number}", view=followed_by(order.view, again))
+        # It gets no new children, or each reopening would renew the cap on launches.
+        alone = order.capacity.with_design(delegation=None)
+        turn = replace(
+            order, name=f"{order.name}, reopened {number}", capacity=alone, view=followed_by(order.view, again)
+        )
     return piece
 
 
@@ -76,6 +82,6 @@ def missed(crew: Crew, conditions: Sequence[VerifierSpec], piece: Piece) -> list
                 raise
             gaps.append(f"It could not be checked. {error}")
         else:
-            if score.value < lead.gateway.settings.policy.pass_score:
+            if score.value < MET_FROM:
                 gaps.append(score.feedback or f"It does not meet this: {condition.value}")
     return gaps

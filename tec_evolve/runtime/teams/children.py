@@ -1,7 +1,6 @@
 """A child of the primary agent: what it is asked, how it runs, and what it reports."""
 
-import json
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, Literal
 
@@ -11,14 +10,14 @@ from tec_evolve.core.attempt import Output
 from tec_evolve.core.capacity import DESIGN, PROMPT, Capacity, component_of, design_file
 from tec_evolve.core.errors import Crashed
 from tec_evolve.core.record import Record
+from tec_evolve.core.replies import object_with
 from tec_evolve.core.task import Budget, View, as_text
 from tec_evolve.core.wording import excerpt
 from tec_evolve.runtime.assemble import ActiveContext
 from tec_evolve.runtime.episode import Episode
 from tec_evolve.runtime.loop import run_loop
-from tec_evolve.runtime.teams.crew import Order, Part
+from tec_evolve.runtime.teams.crew import Member, Order
 from tec_evolve.runtime.tools import LOAD_SKILL, Toolbox
-from tec_evolve.suites.verifiers.submission import FENCE
 
 ASKS_FOR_A_REPORT = """\
 Another agent has handed you one question. Answer it from the evidence, files and tools that you are given. Finish \
@@ -39,7 +38,7 @@ class Assignment(Record):
     @field_validator("evidence", "tools", "files", mode="before")
     @classmethod
     def _one_or_several(cls, given: Any) -> Any:
-        return [given] if isinstance(given, str) else given or []
+        return _texts(given)
 
 
 class Report(Record):
@@ -71,7 +70,7 @@ def order_for(name: str, asked: Assignment, parent: Episode, prompt: str | None,
     return Order(name, capacity, view, partial(_run, asked.tools), budget)
 
 
-def _run(tools: list[str], child: Part) -> Output:
+def _run(tools: list[str], child: Member) -> Output:
     try:
         output = run_loop(child, partial(Granted, tools))
     except Crashed as crash:
@@ -94,16 +93,14 @@ def report_of(tries: list[Output]) -> Report:
 
 
 def _stated(reply: str) -> Report:
-    with suppress(ValueError, RecursionError, KeyError, TypeError):
-        said = json.loads(max(FENCE.findall(reply), key=len, default=reply))
-        return Report(
-            status="complete",
-            findings=as_text(said["findings"]),
-            evidence=_texts(said.get("evidence")),
-            counter_evidence=_texts(said.get("counter_evidence")),
-            uncertainty=as_text(said.get("uncertainty") or "not stated"),
-        )
-    return Report(status="complete", findings=reply, uncertainty="not stated")
+    said = object_with("findings", reply) or {"findings": reply}
+    return Report(
+        status="complete",
+        findings=as_text(said["findings"]),
+        evidence=_texts(said.get("evidence")),
+        counter_evidence=_texts(said.get("counter_evidence")),
+        uncertainty=as_text(said.get("uncertainty") or "not stated"),
+    )
 
 
 def _texts(said: Any) -> list[str]:

@@ -36,7 +36,7 @@ def vote(replies: list[str]) -> str:
     return max(zip(replies, finals, strict=True), key=lambda pair: votes[pair[1]], default=("", ""))[0]
 
 
-class Word(Record):
+class SandboxMessage(Record):
     """One line from the sandbox. Nothing in it is trusted."""
 
     ask: list[str] | None = Field(None, max_length=MOST_COPIES)
@@ -78,6 +78,7 @@ class CodeRun:
                     if self._serve(lines, ours):
                         return
                 ours.close()
+                sandbox.require_started(running.result())
                 self.fault = running.result().complaint
             except TimeoutError:
                 self.fault = "it passed its limit of time"
@@ -87,28 +88,28 @@ class CodeRun:
                 halt.set()
 
     def _serve(self, lines: IO[bytes], channel: socket.socket) -> bool:
-        """Returns whether there was a last word."""
+        """Returns whether there was a last message."""
         while True:
             started, line = time.monotonic(), lines.readline(process.MAX_OUTPUT)
             self.seconds += time.monotonic() - started
             if not line:
                 return False
-            word = Word.model_validate_json(line)
-            if not word.ask:
-                self.texts, self.fault = list(map(as_text, word.result or [])), word.raised or ""
+            message = SandboxMessage.model_validate_json(line)
+            if not message.ask:
+                self.texts, self.fault = list(map(as_text, message.result or [])), message.raised or ""
                 return True
-            self.rounds.append(replies := self.crew.run_all(self._orders(word)))
+            self.rounds.append(replies := self.crew.run_all(self._orders(message)))
             if any(reply.fault for reply in replies):
                 return True
             channel.sendall(json.dumps([reply.text for reply in replies]).encode() + b"\n")
 
-    def _orders(self, word: Word) -> list[Order]:
-        agent = self.agent if word.prompt is None else self.agent.with_files({PROMPT: word.prompt.encode()})
-        if word.temperature is not None:
-            agent = agent.with_design(settings=agent.design.settings.but(temperature=word.temperature))
+    def _orders(self, message: SandboxMessage) -> list[Order]:
+        agent = self.agent if message.prompt is None else self.agent.with_files({PROMPT: message.prompt.encode()})
+        if message.temperature is not None:
+            agent = agent.with_design(settings=agent.design.settings.but(temperature=message.temperature))
         blank = self.view.but(inputs=dict.fromkeys([*self.view.inputs, *agent.placeholders - {"input"}], ""))
         first = 1 + sum(map(len, self.rounds))
         return [
             Order(f"{self.step.name} {number}", agent, blank.but(input=text, files={}, choices=[]))
-            for number, text in enumerate(word.ask or [], first)
+            for number, text in enumerate(message.ask or [], first)
         ]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from tec_evolve.core.attempt import Output, Spend
 from tec_evolve.core.capacity import Capacity
-from tec_evolve.core.errors import Unfinished
+from tec_evolve.core.errors import Stopped
 from tec_evolve.core.record import digest
 from tec_evolve.core.task import Budget, View
 from tec_evolve.models.embedded.backend import lanes
@@ -32,7 +32,7 @@ class Halt(threading.Event):
 
 
 @dataclass
-class Part(Episode):
+class Member(Episode):
     crew: "Crew" = field(kw_only=True)
     name: str = field(kw_only=True)
     last_said: str = ""
@@ -61,7 +61,7 @@ class Order:
     """Unique in the attempt. The part's seed follows from it, and never from when the part runs."""
     capacity: Capacity
     view: View
-    run: Callable[[Part], Output] = run_loop
+    run: Callable[[Member], Output] = run_loop
     budget: Budget = field(default_factory=Budget)
 
 
@@ -77,17 +77,17 @@ class Crew:
     def take_call(self) -> None:
         """Counted before it is made, so that parts in flight together cannot pass the budget."""
         if self.halt.is_set():
-            raise Unfinished("The command was stopped.")
+            raise Stopped
         with self._lock:
             self.lead.check_budget(more_calls=1)
-            if isinstance(self.lead, Part):
+            if isinstance(self.lead, Member):
                 self.lead.crew.take_call()
             self.lead.spend += Spend(calls=1)
 
     def charge(self, spend: Spend) -> None:
         with self._lock:
             self.lead.spend += spend.but(seconds=0)
-            if isinstance(self.lead, Part):
+            if isinstance(self.lead, Member):
                 self.lead.crew.charge(spend)
 
     def run_all(self, orders: Sequence[Order]) -> list[Output]:
@@ -97,22 +97,24 @@ class Crew:
     def run(self, order: Order, ready_at: float | None = None) -> Output:
         """A part that finished before a restart is not run again. One that fails stops the others."""
         lead, key = self.lead, digest(order.name, order.capacity.digest, order.view, order.budget.but(seconds=None))
-        if lead.steps and (output := lead.steps.recall_part(key)):
+        if lead.checkpoints and (output := lead.checkpoints.recall_part(key)):
             self.charge(output.spend)
             return output
         budget, seed = order.budget.over(Budget(seconds=lead.budget.seconds)), _seed(lead.seed, order.name)
-        bound = order.capacity, order.view, budget, lead.gateway, lead.lab, lead.places, seed, lead.steps
-        ready_at = ready_at or time.monotonic()
+        shared = lead.gateway, lead.lab, lead.places
+        member = Member(order.capacity, order.view, budget, *shared, seed, lead.checkpoints, crew=self, name=order.name)
+        ready_at, throttled = ready_at or time.monotonic(), lead.gateway.waited()
         with self._room:
-            with self._lock:
-                self.waiting += time.monotonic() - ready_at
+            queued = time.monotonic() - ready_at
             try:
-                output = order.run(Part(*bound, crew=self, name=order.name))
+                output = order.run(member)
             except BaseException as error:
                 self._cause = self._cause or error
                 self.halt.set()
                 raise self._cause from None
-        return lead.steps.keep_part(key, output) if lead.steps else output
+        with self._lock:
+            self.waiting += queued + lead.gateway.waited() - throttled
+        return lead.checkpoints.keep_part(key, output) if lead.checkpoints else output
 
 
 def _seed(whole: int, name: str) -> int:

@@ -15,7 +15,7 @@ from tec_evolve.runtime.assemble import ActiveContext
 from tec_evolve.runtime.episode import Episode
 from tec_evolve.runtime.loop import run_loop
 from tec_evolve.runtime.teams.children import Assignment, Report, order_for, report_of
-from tec_evolve.runtime.teams.crew import Crew, Part
+from tec_evolve.runtime.teams.crew import Crew, Member
 from tec_evolve.runtime.teams.notebook import Note, Notebook
 from tec_evolve.runtime.tools import READ_PART, Tool, Toolbox, name_and_arguments
 
@@ -109,7 +109,7 @@ class Primary(Toolbox):
 
     def _free(self, admitted: list[Child]) -> dict[str, float]:
         """Of each capped amount, what is neither spent nor lent."""
-        whole = self._episode.crew.lead if isinstance(self._episode, Part) else self._episode
+        whole = self._episode.crew.lead if isinstance(self._episode, Member) else self._episode
         return {
             name: cap - (getattr(whole.spend, name) or 0) - sum(getattr(child.lent, name) for child in admitted)
             for name in LENT

@@ -30,8 +30,9 @@ class Notebook:
         self.open_questions = [question for question in asked if question not in note.settled]
 
     def file(self, question: str, report: Report) -> None:
-        found = [f"{question} {report.model_dump_json(exclude_defaults=True)}"] * (report.status != "refused")
-        self.note(Note(evidence=found, open_questions=[question], settled=[question] * (report.status == "complete")))
+        found = [] if report.status == "refused" else [f"{question} {report.model_dump_json(exclude_defaults=True)}"]
+        settled = [question] if report.status == "complete" else []
+        self.note(Note(evidence=found, open_questions=[question], settled=settled))
 
     def compacted(self, messages: list[Message], most_chars: int) -> list[Message]:
         """The latest turn stays too, since the primary has not read its results yet."""

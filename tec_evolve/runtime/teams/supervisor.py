@@ -1,18 +1,17 @@
 """Turn a model's plan into work packages. A plan is accepted only if each package can be checked."""
 
 import json
-import re
 
 from pydantic import Field
 
 from tec_evolve.core.errors import BadInput
-from tec_evolve.core.parsing import parse_mapping, validate
+from tec_evolve.core.parsing import validate
 from tec_evolve.core.record import Record
+from tec_evolve.core.replies import object_with
 from tec_evolve.core.task import View
 from tec_evolve.core.workflow import TASK, Package, Step, require_order
 from tec_evolve.runtime.teams.acceptance import require_checkable
 from tec_evolve.runtime.teams.views import is_seen, names_in
-from tec_evolve.suites.verifiers.submission import FENCE
 
 EXAMPLE = {
     "name": "dates",
@@ -38,23 +37,20 @@ def request_for_plan(step: Step, view: View) -> str:
 
 def packages_in(reply: str, step: Step, view: View) -> list[Step]:
     """They run as steps, with the supervisor's model and tools, and never see more than it does."""
-    text = max(FENCE.findall(reply), key=len, default=reply)
-    bare = re.search(r"\{.*\}", text, re.DOTALL)
-    packages = validate(Plan, parse_mapping(bare[0] if bare else text, "The plan"), "The plan").packages
+    if not (stated := object_with("packages", reply)):
+        raise BadInput("The plan is not a JSON object with `packages`.")
+    packages = validate(Plan, stated, "The plan").packages
     if len(packages) > (step.packages or 0):
         raise BadInput(f"The plan has {len(packages)} packages, and at most {step.packages} are allowed.")
-    plain, steps, may_see = (
-        step.but(packages=None, writes=None, after=[], when={}),
-        list[Step](),
-        _grantable(step, view),
-    )
+    plain = step.but(packages=None, writes=None, after=[], when={})
+    steps, may_see = list[Step](), _grantable(step, view)
     for package in packages:
         if not (package.ask and package.accept):
             raise BadInput(f"The package {package.name} needs `ask`, and a condition in `accept`.")
         require_checkable(package.accept, package.name)
         if beyond := [name for name in package.sees or [] if name not in (*may_see, *(one.name for one in steps))]:
             raise BadInput(f"The package {package.name} cannot see {beyond[0]}.")
-        steps.append(plain.but(**dict(package.but(sees=step.view if package.sees is None else package.sees))))
+        steps.append(plain.but(**dict(package.but(sees=step.visible if package.sees is None else package.sees))))
     try:
         require_order(steps, step.stores_seen)
     except ValueError as error:
@@ -71,5 +67,4 @@ def gaps_in_plan(reply: str, step: Step, view: View) -> list[str]:
 
 
 def _grantable(step: Step, view: View) -> list[str]:
-    of_task = [name for name in names_in(view) if is_seen(name, step.view)]
-    return [*[TASK] * (TASK in step.view), *of_task, *step.stores_seen]
+    return [*(name for name in (TASK, *names_in(view)) if is_seen(name, step.visible)), *step.stores_seen]

@@ -29,8 +29,12 @@ def share_of(view: View, sees: Sequence[str]) -> View:
     )
 
 
+def marked(entry: Entry) -> str:
+    return f"(not accepted) {entry.text}" if entry.status == "unmet" else entry.text
+
+
 def shown(entries: Iterable[Entry]) -> list[str]:
-    return [f"{entry.step}{' (not accepted)' * (entry.status == 'unmet')}:\n{entry.text}" for entry in entries]
+    return [f"{entry.step}:\n{marked(entry)}" for entry in entries]
 
 
 def followed_by(view: View, texts: Iterable[str]) -> View:

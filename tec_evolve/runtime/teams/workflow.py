@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import partial
 
 from tec_evolve.core.attempt import Entry, Output, Timing
 from tec_evolve.core.capacity import Capacity
@@ -18,7 +18,7 @@ from tec_evolve.runtime.teams.acceptance import Piece, missed, until_accepted
 from tec_evolve.runtime.teams.code import CodeRun, vote
 from tec_evolve.runtime.teams.crew import Crew, Order
 from tec_evolve.runtime.teams.delegation import run_agent
-from tec_evolve.runtime.teams.views import Stores, followed_by, share_of, shown
+from tec_evolve.runtime.teams.views import Stores, followed_by, marked, share_of, shown
 
 
 @dataclass(eq=False)
@@ -49,7 +49,7 @@ class Done:
 
 def run_workflow(episode: Episode, workflow: Workflow) -> Output:
     crew, started = Crew(episode, episode.gateway.settings.limits.workers), time.monotonic()
-    results = _run_steps(crew, workflow.steps, agents_of(episode.capacity), {}, "")
+    results = _run_steps(crew, workflow.steps, episode.capacity.step_agents, {}, "")
     files: dict[str, str] = {}
     for done in results:
         for output in done.outputs:
@@ -63,13 +63,6 @@ def run_workflow(episode: Episode, workflow: Workflow) -> Output:
     # Not the clock's time, which a rate limit or a restart would change.
     episode.spend = episode.spend.but(seconds=timing.bound)
     return episode.output(*_reply(episode, workflow, results), files).but(timing=timing)
-
-
-@lru_cache(maxsize=64)
-def agents_of(capacity: Capacity) -> list[Capacity]:
-    """One for each step. Only the last, which answers, may delegate."""
-    steps = capacity.workflow.steps if capacity.workflow else []
-    return [capacity.for_step(step, is_primary=step is steps[-1] and not step.code) for step in steps]
 
 
 def _reply(episode: Episode, workflow: Workflow, results: list[Done]) -> tuple[str, str]:
@@ -89,9 +82,6 @@ def _run_steps(crew: Crew, steps: Sequence[Step], agents: Sequence[Capacity], gi
     for step, agent in zip(steps, agents, strict=True):
         above = (node for node in nodes if node.step.store in step.reads or node.step.name in step.after)
         nodes.append(Node(step, agent, {node.step.name: node for node in above}))
-    for node in reversed(nodes):
-        for needed in node.needs.values():
-            needed.height = max(needed.height, node.height + 1)
     # A step only waits for its calls here; the crew holds those to the number of workers.
     schedule = Schedule(partial(_run_step, crew, given, prefix), Room[Node](len(nodes)))
     try:
@@ -106,7 +96,8 @@ def _run_steps(crew: Crew, steps: Sequence[Step], agents: Sequence[Capacity], gi
 def _run_step(crew: Crew, given: Stores, prefix: str, node: Node, upstream: dict[str, Done]) -> Done:
     step, stores = node.step, {name: list(given.get(name, [])) for name in node.step.reads}
     for name, done in upstream.items():
-        stores.get(node.needs[name].step.store, []).extend(done.entries)
+        if (store := node.needs[name].step.store) in stores:
+            stores[store] += done.entries
     done = Done(fault=next((done.fault for done in upstream.values() if done.fault), None))
     last = {name: entries[-1].text.casefold() for name, entries in stores.items() if entries}
     if not done.fault and all(text.casefold() in last.get(store, "") for store, text in step.when.items()):
@@ -119,8 +110,8 @@ def _run_step(crew: Crew, given: Stores, prefix: str, node: Node, upstream: dict
 
 def _view(task: View, step: Step, stores: Stores, copy: int = 1, entry: Entry | None = None) -> View:
     others = shown(one for store in step.stores_seen for one in stores[store])
-    texts = [entry.text if entry else "", *others, step.ask.replace("{{copy}}", str(copy))]
-    return followed_by(share_of(task, step.view), texts)
+    texts = [marked(entry) if entry else "", *others, step.ask.replace("{{copy}}", str(copy))]
+    return followed_by(share_of(task, step.visible), texts)
 
 
 def _run_copies(crew: Crew, step: Step, agent: Capacity, stores: Stores) -> Done:
@@ -168,10 +159,12 @@ def _supervise(crew: Crew, step: Step, agent: Capacity, stores: Stores) -> Done:
 
 
 def _run_code(crew: Crew, step: Step, agent: Capacity, stores: Stores) -> Done:
-    seen = {store: [entry.text for entry in stores[store]] for store in step.stores_seen}
     if step.code == VOTE:
-        return Done([Entry(step=step.name, text=vote([text for texts in seen.values() for text in texts]))])
-    code = CodeRun(crew, step, agent, share_of(crew.lead.view, step.view))
+        cast = [entry for store in step.stores_seen for entry in stores[store]]
+        counted = [entry for entry in cast if entry.status != "unmet"] or cast
+        return Done([Entry(step=step.name, text=vote([entry.text for entry in counted]))])
+    seen = {store: list(map(marked, stores[store])) for store in step.stores_seen}
+    code = CodeRun(crew, step, agent, share_of(crew.lead.view, step.visible))
     code.run(seen)
     done = _failed(step, code.fault) if code.fault else Done()
     names = [step.name] if len(code.texts) == 1 else [f"{step.name} {n + 1}" for n in range(len(code.texts))]

@@ -1,7 +1,6 @@
 """Verifiers that run code. What a model wrote runs in the sandbox; the user's own function runs as it is."""
 
 import json
-import re
 import secrets
 import sys
 from collections.abc import Mapping, Sequence
@@ -94,8 +93,7 @@ def _confined(
         finished = process.run(
             confined, Path(folder), spec.seconds, means.cancelled, stdin, sandbox.environment(folder)
         )
-    if finished.status and re.match(r"bwrap: ", finished.stderr):
-        raise AttemptError(f"The sandbox did not start: {finished.complaint}")
+    sandbox.require_started(finished)
     return finished
 
 

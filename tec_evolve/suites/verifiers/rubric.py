@@ -1,11 +1,11 @@
 """A judge model grades the reply against a rubric. It is told nothing about the version."""
 
 import json
-import re
 from contextlib import suppress
 
 from tec_evolve.core.attempt import Score
 from tec_evolve.core.errors import AttemptError
+from tec_evolve.core.replies import json_values
 from tec_evolve.core.verifier import VerifierSpec
 from tec_evolve.core.wording import excerpt
 from tec_evolve.suites.verifiers.submission import Submission
@@ -26,8 +26,7 @@ def judge(spec: VerifierSpec, submission: Submission) -> Score:
         {"role": "user", "content": json.dumps(case, ensure_ascii=False, indent=1)},
     ]
     ruling, spend = submission.means.ask(spec.judge or submission.judge or "", messages)
-    for start in re.finditer(r"\{", ruling):
-        with suppress(ValueError, KeyError, TypeError, RecursionError):
-            grade = json.JSONDecoder().raw_decode(ruling, start.start())[0]
+    for grade in json_values(ruling):
+        with suppress(ValueError, KeyError, TypeError):
             return Score(value=float(grade["score"]), feedback=str(grade.get("reason", "")), spend=spend)
     raise AttemptError(f"The judge gave no score from 0 to 1: {excerpt(ruling) or 'its reply was empty'}")

@@ -1,17 +1,15 @@
 """What a verifier is given."""
 
-import re
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from tec_evolve.core.attempt import Score, Spend
+from tec_evolve.core.replies import unfenced
 from tec_evolve.core.task import Message, Task
 from tec_evolve.core.verifier import VerifierSpec
 from tec_evolve.core.wording import excerpt
-
-FENCE = re.compile(r"^[ \t]*```[\w+-]*[ \t]*\n(.*?)(?:^[ \t]*```|\Z)", re.DOTALL | re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -35,8 +33,7 @@ class Submission:
 
     @property
     def unfenced(self) -> str:
-        """The longest fenced block of the reply, or all of it."""
-        return max(FENCE.findall(self.reply), key=len, default=self.reply)
+        return unfenced(self.reply)
 
 
 def right_or_wrong(right: bool, expected: str, got: str, answer: str | None) -> Score:

@@ -3,15 +3,14 @@
 import json
 import re
 import unicodedata
-from contextlib import suppress
 from decimal import Decimal
 from functools import cache
-from itertools import islice
 from typing import Any
 
 from tec_evolve.core.attempt import Score
 from tec_evolve.core.errors import AttemptError
 from tec_evolve.core.record import canonical
+from tec_evolve.core.replies import json_values
 from tec_evolve.core.task import Task
 from tec_evolve.core.verifier import VerifierSpec
 from tec_evolve.core.wording import excerpt
@@ -23,7 +22,6 @@ NUMBER = re.compile(
 FINAL_MARK = "####"
 ENDS_IN_A_SUM = re.compile(r"\d ?[-+*/] ?[\d.]+ ?= ?-?\d+(?:\.\d+)?\s*\Z")
 LETTER = re.compile(r"\A\W*([A-Za-z])\W*\Z|\A\W*([A-Z])[).:]|(?i:answer(?: is)?)\W+([A-Z])\b|\(([A-Z])\)")
-JSON_STARTS_TRIED = 20
 MISSING = object()
 
 
@@ -57,19 +55,9 @@ def choice(spec: VerifierSpec, submission: Submission) -> Score:
     return right_or_wrong(given in expected, " or ".join(expected), given or "no choice", given)
 
 
-def _json_in(submission: Submission) -> Any:
-    text = submission.unfenced
-    with suppress(ValueError, RecursionError):
-        return json.loads(text)
-    for start in islice(re.finditer(r"[{\[]", text), JSON_STARTS_TRIED):
-        with suppress(ValueError, RecursionError):
-            return json.JSONDecoder().raw_decode(text, start.start())[0]
-    return MISSING
-
-
 def json_value(spec: VerifierSpec, submission: Submission) -> Score:
     """Zero unless it is JSON that fits the schema; then the share of the expected fields that are right."""
-    given = _json_in(submission)
+    given = next(json_values(submission.unfenced), MISSING)
     if given is MISSING:
         return Score(value=0, feedback="The reply is not JSON.", answer="")
     answer = canonical(given)
