@@ -1,5 +1,6 @@
 """Judge each capacity by how it did on the known tasks that are most like the new one."""
 
+import re
 from collections import Counter
 
 from pydantic import Field
@@ -16,6 +17,8 @@ UNMEASURED = 0.5
 PRIOR_WEIGHT = 1.0
 # Estimates this close cannot be told apart, so the cheaper capacity is taken.
 TIE = 0.03
+# One word in common is an accident.
+LEAST_KNOWN = 1 / 3
 
 
 class Fit(Record):
@@ -49,8 +52,11 @@ class Matcher:
         likeness = (self._vectors @ self._vectorizer.transform([text]).T).toarray().ravel()
         order = (-likeness).argsort(kind="stable")[:NEIGHBOURS]
         near = {self._ids[at]: float(likeness[at] / likeness[order[0]]) ** 2 for at in order if likeness[at] > 0}
-        if not near:
-            return Match(capacity=None, why="It shares no word with any capacity's tasks, prompt or skills.")
+        known = [word in self._vectorizer.vocabulary_ for word in set(_words(text))]
+        if not near or sum(known) < LEAST_KNOWN * len(known):
+            return Match(
+                capacity=None, why="It shares few words, or none, with any capacity's tasks, prompt or skills."
+            )
         ranking = sorted((_fit(profile, near) for profile in self._profiles), key=lambda fit: -fit.expected)
         chosen = _cheapest_of_the_best(ranking)
         why = "It is likeliest to pass."
@@ -72,7 +78,8 @@ def _cheapest_of_the_best(ranking: list[Fit]) -> Fit:
 def _words(text: str) -> list[str]:
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-    return [word for word in tokens(text[:TEXT_CHARS]) if word not in ENGLISH_STOP_WORDS]
+    # A number is rare, so it would outweigh the words; yet which number it is says little of the kind of task.
+    return [re.sub(r"\d+", "0", word) for word in tokens(text[:TEXT_CHARS]) if word not in ENGLISH_STOP_WORDS]
 
 
 def _fit(profile: Profile, near: dict[str, float]) -> Fit:
