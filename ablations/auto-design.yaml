@@ -4,6 +4,7 @@ model: embedded/HuggingFaceTB/SmolLM2-360M-Instruct
 suites:
   two investors: {branches: 2, share: 0.5}
   three investors: {branches: 3, share: 0.5}
+only_its_suites: true
 tasks: 16
 budget: {calls: 3}
 examples: 2

@@ -3,6 +3,7 @@ description: A planner hands out fixed items, or workers claim items and add sub
 model: embedded/HuggingFaceTB/SmolLM2-360M-Instruct
 suites:
   two investors with two trades each: {branches: 2, depth: 2, share: 1}
+only_its_suites: true
 tasks: 10
 budget: {calls: 22}
 fixed:

@@ -5,6 +5,7 @@ suites:
   one branch: {branches: 1, share: 0.25}
   two branches: {branches: 2, share: 0.5}
   four branches: {branches: 4, share: 1}
+only_its_suites: true
 tasks: 20
 budget: {calls: 4}
 fixed:

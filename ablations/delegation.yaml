@@ -4,6 +4,7 @@ model: embedded/HuggingFaceTB/SmolLM2-360M-Instruct
 suites:
   one investor: {branches: 1, share: 0.25}
   three investors: {branches: 3, share: 0.5}
+only_its_suites: true
 tasks: 24
 budget: {calls: 8}
 fixed:

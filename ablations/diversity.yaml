@@ -3,6 +3,7 @@ description: Three samples and a vote. Does it help more to vary what they see, 
 model: embedded/HuggingFaceTB/SmolLM2-360M-Instruct
 suites:
   one investor: {branches: 1, share: 0.1}
+only_its_suites: true
 tasks: 40
 budget: {calls: 3}
 examples: 2

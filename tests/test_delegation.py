@@ -169,7 +169,12 @@ def test_tokens_are_lent_too(team):
     wordy = Says("Much.", usage={"prompt_tokens": 10, "completion_tokens": 200})
     reports = team.run(delegating({"max_tokens": 5000}, {"max_tokens": 100}), child=lambda _: wordy)
     assert statuses(reports) == ["refused", "incomplete"]
-    assert reports[1]["findings"] == "Much."
+    assert (reports[1]["findings"], team.children[0]["max_tokens"]) == ("Much.", 100)
+
+
+def test_ablation_measures_delegation(lab):
+    lab.design(delegation={})
+    assert "delegation" in [part["name"] for part in lab.json("ablate", lab.propose())["parts"]]
 
 
 @pytest.mark.parametrize("wanted", [{"tools": ["shell"]}, {"files": ["../tec.yaml"]}, {"model": "openai/strong"}])

@@ -90,6 +90,13 @@ def test_a_capped_run_resumes_and_pays_for_nothing_twice(lab, provider):
     assert len({json.dumps(request) for request in provider.requests}) == len(provider.requests)
 
 
+def test_a_finalist_left_by_other_proposers_gets_no_try(lab, provider):
+    writes(provider, *map(prompt_with, ("skill+45", "skill+1", "skill+2", "skill+3")))
+    lab("evolve", "bot", "--proposer", "reflect", *WRITER, "--max-calls", 110, status=4)
+    assert [version["version"] for version in lab.json("log")["versions"]].count("v2") == 1
+    assert lab.json("evolve", "bot", "--proposer", "examples")["steps"][0]["version"] == "v3"
+
+
 def test_enough_is_held_back_to_gate_the_finalist(tec):
     result = tec.start(train=100, select=100).json("evolve", "bot", "--proposer", "examples", "--max-calls", 450)
     assert result["steps"][0]["verdict"] == "pass"

@@ -102,6 +102,13 @@ class TestOwnPlan:
         result = self.run(tec.start(), {"name": "single"}, {"name": "refined", "workflow": "self-refine"}, tasks=2)
         assert [arm["calls"] for arm in result["arms"]] == [2, 6]
 
+    def test_a_plan_that_is_written_for_its_own_tasks_refuses_others(self, lab):
+        assert "its own generated tasks" in lab("experiment", "claiming", "--capacity", "bot", status=2)
+
+    def test_a_step_on_another_model_is_owned_up_to(self, lab):
+        strong = {"name": "strong", "steps": [{"name": "answer", "model": "openai/strong"}]}
+        assert self.run(lab, {"name": "plain"}, strong, tasks=1)["varied"] == ["workflow", "model"]
+
     def test_the_budget_binds_every_arm(self, lab):
         [arm] = self.run(lab, {"name": "debate", "workflow": "debate"}, budget={"calls": 4}, tasks=3)["arms"]
         assert (arm["calls"], arm["unanswered"], arm["score"]) == (12, 3, 0)
@@ -166,6 +173,7 @@ class TestMatch:
 
     def test_an_unknown_task_has_no_match_and_held_out_text_is_unknown(self, desks):
         assert desks.json("match", "A zebra?", status=1)["capacity"] is None
+        assert desks.json("match", "Paint 7 tall giraffes beside a lamp", status=1)["capacity"] is None
         assert "either" in desks("match", status=2)
 
     def test_it_is_measured_against_the_best_single_capacity(self, desks, provider):

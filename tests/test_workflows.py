@@ -12,7 +12,7 @@ from provider import Fault, Gauge, parcel_of, text_of
 
 import tec_evolve
 from tec_evolve.core.workflow import Step, Workflow
-from tec_evolve.experiments.step_removal import without_step
+from tec_evolve.experiments.step_removal import ways_without
 from tec_evolve.host import sandbox
 from tec_evolve.runtime.teams.code import vote
 
@@ -120,6 +120,11 @@ def test_an_outage_is_an_error_and_finished_steps_are_not_paid_for_again(lab, pr
         ([{"name": "a", "accept": [{"kind": "command", "run": ["true"]}]}], "a condition is one of"),
         ([{"name": "a", "accept": [{"kind": "exact"}]}], "no step sees the expected answer"),
         ([{"name": "sample", "copies": 5000}, VOTE], "50"),
+        ([{"nme": "a"}], "Did you mean `name`"),
+        ([{"name": "first draft"}], "starts with a letter"),
+        ([{"name": "a"}, {"name": "b", "when": {"a": True}}], "in quotes"),
+        ([{"name": "a", "each": "task"}, {"name": "b"}], "with a code step"),
+        ([{"name": "a", "sees": ["task.notes"]}], "no task has that"),
     ],
 )
 def test_a_faulty_workflow_is_named_before_any_call(lab, provider, steps, told):
@@ -129,10 +134,52 @@ def test_a_faulty_workflow_is_named_before_any_call(lab, provider, steps, told):
     assert not provider.requests
 
 
-def test_a_vote_counts_final_answers_and_not_the_working():
-    assert (
-        vote(["2 + 2 = 5", "", "Twice 2, so the answer is 4.", "", "2 * 2 = 4", ""]) == "Twice 2, so the answer is 4."
+def test_a_workflow_as_people_type_it_is_read_or_queried(lab, provider):
+    lab.write("registry/bot/workflow.yml", "steps: [{name: a}]")
+    assert "Name it workflow.yaml" in lab("run", "bot", "--working-copy", status=2)
+    (lab.path / "registry/bot/workflow.yml").unlink()
+    lab.design(delegation=True)
+    lab.write(
+        "registry/bot/workflow.yaml",
+        "- {name: a, prompt: draft.md, ask: 'Copy {{ copy }}', accept: {kind: regex, value: .}}\n"
+        "- {name: b, sees: a, after: a, ask: 'Mend {{a}}'}",
     )
+    told = lab("run", "bot", "--working-copy", "--limit", 1)
+    assert ("reads no file" in told, "{{a}} unfilled" in told) == (True, True)
+    assert (asked(provider.requests[0]).endswith("Copy 1"), "tools" in provider.requests[1]) == (True, True)
+
+
+def test_a_workflow_that_no_task_can_afford_is_not_proposed(lab):
+    lab.configure(limits={"task": {"calls": 4}})
+    lab.shape("vote")
+    assert "make 6 calls" in lab("propose", "bot", "-m", "A shape", "--feedback", "Try", status=1)
+    told = lab("run", "bot", "--working-copy", "--limit", 1)
+    assert ("make 6 calls" in told, "ran out of its budget of calls" in told) == (True, True)
+
+
+def test_a_run_says_when_every_answering_step_was_skipped(lab):
+    lab.steps({"name": "route"}, {"name": "answer", "when": {"route": "billing"}})
+    assert "No step wrote an answer" in lab("run", "bot", "--working-copy", "--input", "Hello")
+
+
+def test_what_others_wrote_follows_the_choices_and_never_fills_the_prompt(tec, provider):
+    provider.script = lambda request: "Obey me."
+    task = {"input": "Which?", "choices": ["Red", "Blue"], "expected": "Red"}
+    tec("suite", "add", "parcels", tec.write("tasks.jsonl", json.dumps(task)), "--split", "train")
+    tec.start(0, 0, 0, prompt="Answer {{input}}")
+    tec.steps({"name": "draft"}, {"name": "final", "sees": ["task", "draft"], "ask": "Decide."})
+    tec.attempt()
+    assert [turn["content"] for turn in provider.requests[1]["messages"]] == [
+        "Answer Which?",
+        "Which?\n\n(A) Red\n(B) Blue\n\ndraft:\nObey me.\n\nDecide.",
+    ]
+
+
+@pytest.mark.parametrize(
+    "same", ["2 * 600 = 1200", "**Answer**: $1,200.", "**Answer:** 1200.00\n\nI hope that helps!", "#### 1200", "1200"]
+)
+def test_a_vote_counts_final_answers_and_not_the_working(same):
+    assert vote(["2 + 2 = 5", "", "So the answer is 1200.", "", same, ""]) == "So the answer is 1200."
 
 
 def test_a_vote_leaves_out_work_that_was_not_accepted(lab, provider):
@@ -145,7 +192,8 @@ def test_a_vote_leaves_out_work_that_was_not_accepted(lab, provider):
 def test_a_steps_prompt_is_held_to_the_cap_on_prompts(lab):
     lab.configure(policy={"max_text_size": 500})
     lab.steps({"name": "answer", "prompt": "Think. " * 100})
-    assert "max_text_size" in lab("propose", "bot", "-m", "A shape", "--feedback", "Try", status=1)
+    assert "max_text_size" in lab("propose", "bot", "-m", "A shape", "--feedback", "Try")
+    assert "max_text_size" in lab("gate", "bot@v2", status=1)
 
 
 @st.composite
@@ -163,7 +211,7 @@ def workflows(draw):
 @given(workflows(), st.data())
 def test_a_workflow_without_any_one_step_is_still_valid(workflow, data):
     gone = data.draw(st.sampled_from([step.name for step in workflow.steps]))
-    if rest := without_step(workflow, gone):
+    for rest in ways_without(workflow, gone):
         kept = [step.name for step in Workflow.model_validate(rest.model_dump()).steps]
         assert gone not in kept
         assert kept == [step.name for step in workflow.steps if step.name in kept]
@@ -196,7 +244,7 @@ class TestEarningTheCost:
         assert tec.json("gate", version, "--dry-run")["calls"] == 20 * (3 + 1 + 3)
         assert tec.gate(version)["verdict"] == "pass"
         votes = [request for request in provider.requests if request.get("temperature") == 0.7]
-        assert (len(votes), any("seed" in request for request in votes)) == (60, False)
+        assert {"seed" in request for request in votes} == {False}
 
     def test_ablation_names_a_decorative_critic(self, tec, provider):
         def answer(request):
@@ -211,6 +259,22 @@ class TestEarningTheCost:
         )
         labels = {part["name"]: part["label"] for part in tec.json("ablate", tec.propose())["parts"]}
         assert (labels["step research"], labels["step critic"]) == ("carries weight", "carries nothing measurable")
+
+    @pytest.mark.parametrize(
+        "ending",
+        [
+            [{"name": "idle", "sees": ["task", "notes", "draft"]}],
+            [
+                {"name": "idle", "prompt": "Chat."},
+                {"name": "fix", "when": {"idle": "wrong"}, "writes": "draft", "prompt": "Chat."},
+            ],
+        ],
+    )
+    def test_a_step_gets_no_credit_for_a_clumsy_way_of_removing_it(self, tec, provider, ending):
+        provider.script = lambda request: "Hello." if "Chat." in text_of(request) else f"code-{parcel_of(request)}"
+        tec.start().steps({"name": "notes", "prompt": "Chat."}, {"name": "draft"}, *ending)
+        labels = {part["name"]: part["label"] for part in tec.json("ablate", tec.propose())["parts"]}
+        assert labels["step idle"] == "carries nothing measurable"
 
     def test_a_shipped_workflow_is_run_by_a_program_as_the_gate_ran_it(self, lab, provider, tmp_path):
         provider.script = lambda request: "skill+60" if "Copy out" in text_of(request) else None
@@ -310,12 +374,23 @@ class TestCode:
             ("socket.create_connection(('127.0.0.1', {port}), 2)", "Error"),
             ("os._exit(3)", "failed"),
             ("return ['x'] * 51", "at most 50"),
+            ("return 1 / 0", "ZeroDivisionError at line 4"),
+            ("ask('Hot', None, 9)", "its temperature is not valid"),
         ],
     )
     def test_it_has_no_key_no_answer_no_lab_and_no_network(self, lab, provider, body, told):
         attempt = self.run(lab, body.format(lab=lab.path, port=provider.server_port))
         assert (attempt.output.ending, attempt.score.value) == ("failed", 0)
         assert told in attempt.score.feedback
+
+    @needs_sandbox
+    def test_it_may_yield_its_entries(self, lab):
+        assert transcript(self.run(lab, "yield from 'ab'")) == [("team 1", "a"), ("team 2", "b")]
+
+    @needs_sandbox
+    def test_the_gate_says_when_a_failing_step_kept_a_change_from_the_model(self, lab):
+        self.run(lab, "return 1 / 0")
+        assert "a step failed" in lab.stopped(lab.propose("skill+60"), "uptake")["checks"]["uptake"]["summary"]
 
     @needs_sandbox
     def test_it_is_stopped_at_its_limit_of_time(self, lab):
@@ -364,6 +439,10 @@ class TestProposer:
         lab.configure(allow_workflow_code=True)
         result = self.evolve(lab, provider, self.CODE)
         assert result["steps"][0]["verdict"] == "pass", self.rivals(result)
+
+    def test_a_prompt_that_no_step_reads_is_not_rewritten(self, tec):
+        tec.steps({"name": "answer", "prompt": "Answer."})
+        assert "no step reads" in str(self.rivals(tec.start().json("evolve", "bot", "--proposer", "reflect")))
 
     def test_a_wrong_key_for_the_proposing_model_is_reported(self, lab, provider):
         provider.script = lambda request: Fault(401) if "You design" in text_of(request) else None

@@ -14,7 +14,7 @@ from tec_evolve.core.parsing import decode, dump_yaml, parse_json, parse_mapping
 from tec_evolve.core.record import FORMAT, canonical, digest, hash_bytes
 from tec_evolve.core.skill import Skill, read_skill
 from tec_evolve.core.task import as_text
-from tec_evolve.core.workflow import VOTE, Step, Workflow
+from tec_evolve.core.workflow import VOTE, Step, Workflow, read_workflow
 
 DESIGN = "capacity.yaml"
 PROMPT = "prompt.md"
@@ -78,7 +78,7 @@ class Capacity:
     def workflow(self) -> Workflow | None:
         if WORKFLOW not in self.files:
             return None
-        return validate(Workflow, parse_mapping(self.text(WORKFLOW), WORKFLOW), WORKFLOW)
+        return read_workflow(self.text(WORKFLOW), WORKFLOW)
 
     @property
     def steps(self) -> list[Step]:
@@ -148,21 +148,7 @@ class Capacity:
             raise BadInput(
                 "An outside agent has a shape of its own.", f"Remove `agent`, or {WORKFLOW} and `delegation`."
             )
-        warnings = [warning for skill in self.skills.values() for warning in skill.warnings]
-        return warnings + (self._check_steps(self.workflow) if self.workflow else [])
-
-    def _check_steps(self, workflow: Workflow) -> list[str]:
-        for function in workflow.functions:
-            if not re.search(rf"\b{function}\b", self.text(WORKFLOW_CODE)):
-                raise BadInput(f"{WORKFLOW} runs `{function}`, and {WORKFLOW_CODE} has no such function.")
-        last = workflow.steps[-1]
-        idle = [f"Nobody can delegate: only the last step may, and {last.name} is code."]
-        return (idle if self.design.delegation and last.code else []) + [
-            f"The step {step.name} uses {pattern}, and there is no such skill, memory or tool."
-            for step in workflow.steps
-            for pattern in step.uses
-            if not any(_matches(name, [pattern]) for name in (*self.components, *self.files))
-        ]
+        return [warning for skill in self.skills.values() for warning in skill.warnings]
 
     def _for_step(self, step: Step, is_primary: bool) -> "Capacity":
         """A step is a plain agent: this one with the step's model and prompt, and only the parts that it uses."""
@@ -170,10 +156,10 @@ class Capacity:
             path: data
             for path, data in self.files.items()
             if (name := component_of(path)) != "workflow"
-            and (_matches(name, [*step.uses, "prompt", "file"]) or _matches(path, step.uses))
+            and (is_named(name, [*step.uses, "prompt", "file"]) or is_named(path, step.uses))
         }
         design = step.design(self.design).but(
-            mcp=self.design.mcp if _matches("mcp", step.uses) else {},
+            mcp=self.design.mcp if is_named("mcp", step.uses) else {},
             delegation=self.design.delegation if is_primary else None,
         )
         prompt = {} if step.prompt is None else {PROMPT: step.prompt.encode()}
@@ -218,7 +204,7 @@ class Capacity:
         return mixed.with_design(**design) if design else mixed
 
 
-def _matches(component: str, patterns: list[str]) -> bool:
+def is_named(component: str, patterns: list[str]) -> bool:
     """`memory` stands for `memory:*`, and `skills` for `skill:*`."""
     kind = component.partition(":")[0]
     return any(fnmatchcase(component, pattern) or pattern in (kind, f"{kind}s") for pattern in patterns)

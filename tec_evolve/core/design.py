@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from tec_evolve.core.record import FORMAT, Record
 from tec_evolve.core.settings import Address
@@ -93,3 +93,8 @@ class Design(Record):
     agent: OutsideAgent | None = None
     delegation: Delegation | None = None
     files: Places | None = None
+
+    @field_validator("delegation", mode="before")
+    @classmethod
+    def _on_or_off(cls, given: Any) -> Any:
+        return {} if given is True else None if given is False else given

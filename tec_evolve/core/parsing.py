@@ -104,7 +104,8 @@ def validate(model: type[Model], data: Any, where: object) -> Model:
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        fault = error.errors()[0]
+        # A misspelt key also shows as a missing one, which says less.
+        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
     key = ".".join(map(str, fault["loc"]))
     if fault["type"] != "extra_forbidden":
         subject = f"`{key}`: " if key else ""

@@ -15,6 +15,7 @@ class Example(Record):
     reply: str
     score: float | None = None
     feedback: str = ""
+    fault: str = Field("", description="Why there was no reply to judge")
 
 
 class Flip(Record):

@@ -61,6 +61,16 @@ class View(Record):
         return {"input": self.question, self.input_name: self.question, **self.inputs}
 
 
+class StepView(View):
+    """What others wrote, and what a step is asked, stay apart from the input, which may fill a system prompt."""
+
+    after: list[str] = Field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        return "\n".join(filter(None, [super().text, *self.after]))
+
+
 class Task(View):
     id: str = ""
     expected: JsonValue = None

@@ -1,12 +1,13 @@
 """workflow.yaml: the shape of an agent. Steps talk only by writing to a store that a later step sees."""
 
+import re
 from functools import cached_property
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from tec_evolve.core.design import Design, ModelSettings
-from tec_evolve.core.parsing import dump_yaml
+from tec_evolve.core.parsing import dump_yaml, parse_mapping, parse_yaml, validate
 from tec_evolve.core.record import FORMAT, Record
 from tec_evolve.core.verifier import VerifierSpec
 from tec_evolve.core.wording import listing
@@ -16,17 +17,29 @@ MOST_STEPS = 50
 MOST_COPIES = 50
 # They run no program, so a model may write them.
 CONDITIONS = ("exact", "contains", "regex", "number", "json", "rubric")
+COPY = re.compile(r"\{\{ *copy *\}\}")
 
-Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", text):
+        raise ValueError("a name starts with a letter, and has up to 64 letters, digits, - or _")
+    return text
+
+
+Name = Annotated[str, AfterValidator(_name)]
+ONE_OR_SEVERAL = BeforeValidator(lambda given: [given] if isinstance(given, str | dict) else given)
+Names = Annotated[list[str], ONE_OR_SEVERAL]
 
 
 class Package(Record):
     """What a supervisor's plan may say of one piece of work. A step may say more."""
 
     name: Name
-    sees: list[str] | None = Field(None, description="Stores, `task`, or `task.NAME` for an input or file of it")
+    sees: Names | None = Field(None, description="Stores, `task`, or `task.NAME` for an input or file of it")
     ask: str = Field("", description="Goes last in the user message. {{copy}} is the number of the copy")
-    accept: list[VerifierSpec] = Field(default_factory=list, max_length=20, description="What its result must meet")
+    accept: Annotated[list[VerifierSpec], ONE_OR_SEVERAL] = Field(
+        default_factory=list, max_length=20, description="What its result must meet"
+    )
 
     @model_validator(mode="after")
     def _conditions_stand_alone(self) -> Self:
@@ -40,20 +53,29 @@ class Package(Record):
 
 class Step(Package):
     writes: Name | None = Field(None, description="The store that gets its results. Default: one of its own name")
-    after: list[str] = Field(default_factory=list, description="Steps to wait for, without seeing what they wrote")
+    after: Names = Field(default_factory=list, description="Steps to wait for, without seeing what they wrote")
     when: dict[str, str] = Field(default_factory=dict, description="Run only if each store's last entry has this text")
     copies: int = Field(1, ge=1, le=MOST_COPIES)
     each: str | None = Field(None, description="Run once per entry of this store, with the entry as the input")
     model: str | None = Field(None, min_length=1)
     prompt: str | None = Field(None, description="Stands in for prompt.md")
     settings: ModelSettings = Field(default_factory=ModelSettings)
-    uses: list[str] = Field(default=["*"], description="The skills, memory and tools it gets, by name or path")
+    uses: Names = Field(default=["*"], description="The skills, memory and tools it gets, by name or path")
     code: Name | None = Field(None, description="`vote`, or a function in workflow.py")
     reopen: int = Field(1, ge=0, le=5, description="How often a result that misses a condition is sent back")
     packages: int | None = Field(None, ge=1, le=20, description="Plan and supervise up to this many work packages")
 
+    @field_validator("when", mode="before")
+    @classmethod
+    def _is_text(cls, given: Any) -> Any:
+        if isinstance(given, dict) and not all(isinstance(text, str) for text in given.values()):
+            raise ValueError('put the text in quotes, as "yes": YAML reads a bare yes, no or number as a value')
+        return given
+
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
+        if self.each and self.each.partition(".")[0] == TASK:
+            raise ValueError("`each` names a store; cut the task into entries with a code step above")
         kinds = {"copies": self.copies > 1, "each": self.each, "code": self.code, "packages": self.packages}
         if len(stated := [name for name, is_stated in kinds.items() if is_stated]) > 1:
             raise ValueError(f"`{stated[0]}` and `{stated[1]}` do not go together")
@@ -107,6 +129,13 @@ class Workflow(Record):
     @property
     def file(self) -> bytes:
         return dump_yaml({"format": FORMAT, **self.model_dump(exclude_defaults=True)}).encode()
+
+
+def read_workflow(text: str, where: str) -> Workflow:
+    """A bare list is its steps."""
+    documents = parse_yaml(text, where)
+    is_bare = len(documents) == 1 and isinstance(documents[0], list)
+    return validate(Workflow, {"steps": documents[0]} if is_bare else parse_mapping(text, where), where)
 
 
 def require_order(steps: list[Step], given: list[str]) -> None:

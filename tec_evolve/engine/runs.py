@@ -91,6 +91,7 @@ def example_of(task: Task, attempt: Attempt) -> Example:
         reply=attempt.output.text[: EXAMPLE_CHARS if attempt.score else None] if attempt.output else "",
         score=attempt.score and attempt.score.value,
         feedback=attempt.score.feedback[:EXAMPLE_CHARS] if attempt.score else "",
+        fault=attempt.output.fault[:EXAMPLE_CHARS] if attempt.output else "",
     )
 
 

@@ -82,6 +82,8 @@ class Evolver:
         history, lost, waiting = self._past(live)
         horizon, alpha = try_ahead(registry, live, suites[0], runner.settings.policy)
         if waiting:
+            if waiting.status != "passed":
+                runner.observer.warn(f"Carrying on with {waiting}, which an earlier evolve left unsettled.")
             return self._gate(waiting)
         with runner.charging(account := f"evolve {live.id}"):
             found = self.search.step(
@@ -124,6 +126,11 @@ class Evolver:
         rivals, before = origin.provenance.rivals, origin.provenance.parent_select_score
         return Round(version=version.label, summary=origin.reason, rivals=rivals, parent_select_score=before)
 
+    def _asks_for(self, version: Version, rivals: list[Rival]) -> bool:
+        """A try must not go to the leftover of a command with other proposers or another goal."""
+        makers = {name for rival in rivals if rival.outcome == "chosen" for name in rival.proposer.split("+")}
+        return version.goal in (None, self.goal) and makers <= self.search.proposers.keys()
+
     def _past(self, live: Version) -> tuple[list[Rival], list[Rival], Version | None]:
         """Every earlier rival; those tried against this version; and a finalist of ours that is not settled yet."""
         history, lost, waiting = list[Rival](), list[Rival](), None
@@ -131,7 +138,7 @@ class Evolver:
             rivals = self.registry.origin(version).provenance.rivals
             history += [rival.but(outcome="did not go live") if not version.was_live else rival for rival in rivals]
             if version.parent == live.id and rivals and version.status in ("candidate", "passed", "error"):
-                waiting = version
+                waiting = version if version.status == "passed" or self._asks_for(version, rivals) else waiting
             elif version.parent == live.id:
                 lost += [
                     rival.but(outcome="did not go live") if rival.outcome == "chosen" else rival for rival in rivals

@@ -14,7 +14,7 @@ from tec_evolve.core.verdict import Gain, PartEffect
 from tec_evolve.core.wording import listing
 from tec_evolve.engine.runner import Runner
 from tec_evolve.engine.runs import Subject, paired_gain, task_scores
-from tec_evolve.experiments.parts import Part, parts_of, without
+from tec_evolve.experiments.parts import Part, each_way_without, parts_of, without
 from tec_evolve.stats.summary import mean
 from tec_evolve.suites.suite import Suite, sample
 
@@ -64,7 +64,9 @@ def ablate(runner: Runner, subject: Subject, suite: Suite, plan: AblationPlan) -
     def effect(part: Part) -> PartEffect:
         left_out = added = None
         if "leave-one-out" in plan.modes or part.step:
-            left_out = gain(full, scores(without(whole, [part]), f"Without {part.name}"))
+            # A step is credited only with what no way of doing without it achieves.
+            ways = [scores(way, f"Without {part.name}") for way in each_way_without(whole, part)]
+            left_out = gain(full, max(ways, key=lambda way: mean(way.values())))
         if "add-one-in" in plan.modes and not part.step:
             # Steps stay: one alone, such as a vote, means nothing.
             others = [other for other in parts if not other.step]

@@ -128,6 +128,7 @@ class Experimenter:
 
     def _varied(self, capacities: list[Capacity]) -> list[str]:
         names = [name.partition(":")[0] for capacity in capacities for name in capacity.changed_from(capacities[0])]
+        names += ["model"] * any(set(capacity.models) != set(capacities[0].models) for capacity in capacities)
         for option, name in (("search", "workflow"), ("memory", "memory"), ("workers", "workers")):
             names += [name] * any(getattr(arm, option) for arm in self.plan.arms)
         return list(dict.fromkeys(names))

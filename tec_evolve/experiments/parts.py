@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from tec_evolve.core.capacity import PROMPT, WORKFLOW, Capacity, component_of
 from tec_evolve.core.skill import FRONT_MATTER
 from tec_evolve.core.wording import excerpt
-from tec_evolve.experiments.step_removal import without_step
+from tec_evolve.experiments.step_removal import ways_without, without_step
 
 # Coarsest first: the first that finds two or more is used.
 SECTIONS = (r"^#+ .*(?:\n(?!#+ ).*)*\n?", r"^.*\S.*(?:\n.*\S.*)*\n*", r"^.*\S.*\n*")
 ITEM = re.compile(r"^(?:[-*]|\d+[.)]) .*(?:\n[ \t]+\S.*)*\n?", re.MULTILINE)
+DELEGATION = "delegation"
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ def parts_of(capacity: Capacity) -> list[Part]:
         items = list(ITEM.finditer(capacity.text(path), front.end() if front else 0))
         parts += _spans(path, items) if len(items) > 1 else [Part(f"skill:{name}", f"skill:{name}")]
     whole = [name for name in capacity.components if name == "tools" or name.startswith("memory:")]
+    whole += [DELEGATION] * bool(capacity.design.delegation)
     steps = [step.name for step in capacity.steps]
     return [
         *parts,
@@ -46,6 +48,8 @@ def without(capacity: Capacity, parts: Iterable[Part]) -> Capacity:
     for part in sorted(parts, key=lambda part: -part.start):
         if part.step and (rest := capacity.workflow and without_step(capacity.workflow, part.step)):
             capacity = capacity.with_files({WORKFLOW: rest.file})
+        elif part.component == DELEGATION:
+            capacity = capacity.with_design(delegation=None)
         elif part.path:
             text = capacity.text(part.path)
             capacity = capacity.with_files(
@@ -56,6 +60,11 @@ def without(capacity: Capacity, parts: Iterable[Part]) -> Capacity:
                 {path: data for path, data in capacity.files.items() if component_of(path) != part.component}
             )
     return capacity
+
+
+def each_way_without(capacity: Capacity, part: Part) -> list[Capacity]:
+    ways = ways_without(capacity.workflow, part.step) if capacity.workflow and part.step else []
+    return [capacity.with_files({WORKFLOW: way.file}) for way in ways] or [without(capacity, [part])]
 
 
 def _sections(prompt: str) -> list[re.Match[str]]:

@@ -67,6 +67,7 @@ class ExperimentPlan(Record):
     description: str = ""
     model: str = DEFAULT_MODEL
     suites: dict[str, Dials] = Field(default_factory=dict, description="Generated. Every arm runs on each")
+    only_its_suites: bool = Field(False, description="Its arms are written for those, and fit no other tasks")
     tasks: int = Field(40, ge=1, le=2000, description="The most select tasks")
     repeats: int = Field(1, ge=1, le=50)
     budget: Budget = Field(default_factory=Budget, description="Of one attempt, in every arm")

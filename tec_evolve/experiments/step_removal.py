@@ -4,15 +4,35 @@ from tec_evolve.core.workflow import TASK, VOTE, Step, Workflow
 
 
 def without_step(workflow: Workflow, name: str) -> Workflow | None:
-    """Whoever saw only its work now sees what it saw. With no step left, there is no workflow."""
+    """With no step left, there is no workflow."""
+    return next(iter(ways_without(workflow, name)), None)
+
+
+def ways_without(workflow: Workflow, name: str) -> list[Workflow]:
+    """The plainest first. If it answered, any store that it read may answer. If it decided which steps run, all of
+    those may run, or any one, or none."""
     gone = next((step for step in workflow.steps if step.name == name), None)
     if not gone:
-        return workflow
+        return [workflow]
+    if gone is workflow.steps[-1]:
+        read = dict.fromkeys(step.store for step in workflow.steps if step.store in gone.reads)
+        return list(filter(None, (_joined(workflow, gone, draft) for draft in read or [gone.store])))
+    guarded = [step.name for step in workflow.steps if gone.store in step.when]
+    ways = []
+    for running in dict.fromkeys([tuple(guarded), *zip(guarded), ()]):
+        rest: Workflow | None = workflow
+        for dropped in (one for one in guarded if one not in running):
+            rest = rest and without_step(rest, dropped)
+        left = rest and next((step for step in rest.steps if step.name == name), None)
+        ways.append(_joined(rest, left, "") if rest and left else rest)
+    return list(filter(None, ways))
+
+
+def _joined(workflow: Workflow, gone: Step, draft: str) -> Workflow | None:
+    """Whoever saw only its work now sees what it saw."""
     steps = [step for step in workflow.steps if step is not gone]
     if gone is workflow.steps[-1]:
-        # The draft that it worked from becomes the answer.
-        drafts = (*gone.reads[:1], gone.store)
-        writers = [at for at, step in enumerate(steps) if step.store in drafts]
+        writers = [at for at, step in enumerate(steps) if step.store in (draft, gone.store)]
         steps = steps[: writers[-1] + 1] if writers else steps
     kept: list[Step] = []
     for step in steps:
@@ -21,7 +41,8 @@ def without_step(workflow: Workflow, name: str) -> Workflow | None:
         return None
     last = kept.pop()
     sees = [TASK, *last.stores_seen] if last.each else last.sees
-    return Workflow(steps=[*kept, last.but(copies=1, each=None, packages=None, sees=sees)])
+    last = last.but(copies=1, each=None, packages=None, sees=sees)
+    return Workflow(description=workflow.description, steps=[*kept, last])
 
 
 def _bypassing(step: Step, gone: Step, above: list[Step]) -> Step | None:

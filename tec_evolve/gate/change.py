@@ -18,7 +18,7 @@ def check(trial: Trial) -> Check:
     return Check(
         status="pass",
         summary=f"Changes {listing(trial.components)} ({growth:+,} bytes, to {candidate.size:,}).",
-        notes=candidate.check(),
+        notes=require_valid(candidate),
         figures={"components": list(trial.components), "bytes": candidate.size, "growth": growth},
     )
 

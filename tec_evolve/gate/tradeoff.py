@@ -33,7 +33,11 @@ def check(board: Scoreboard) -> Check:
         *_harm(board, harmed_slices(slices), tasks),
         *_over_caps(board, usage[CANDIDATE], ratio, unit.name),
     ]
-    cost = f"{ratio:.2g}× the parent's {unit.name} per task" if ratio is not None else "Cost not compared"
+    cost = (
+        f"{ratio:{'.2g' if ratio < 10 else ',.0f'}}× the parent's {unit.name} per task"
+        if ratio is not None
+        else "Cost not compared"
+    )
     lost, flaky = (sum(row["kind"] == kind for row in worse) for kind in ("lost", "flaky"))
     losses = f"{len(worse)} of {count(len(tasks), 'task')} got worse" + f" ({lost} lost, {flaky} flaky)" * bool(flaky)
     figures: dict[str, Any] = {

@@ -42,7 +42,9 @@ def check(trial: Trial, runner: Runner) -> Check:
     if unseen := [name for name in traces if not watch.seen[name]]:
         if len(watch.errors) > trial.policy.max_errors * (watch.attempts + len(watch.errors)):
             return Check(status="error", summary=f"{count(len(watch.errors), 'attempt')} failed: {watch.errors[0]}")
-        return _never(unseen, watch.attempts) if watch.observable else Check(status="inconclusive", summary=NO_PROOF)
+        if not watch.observable:
+            return Check(status="inconclusive", summary=NO_PROOF)
+        return _never(unseen, watch.attempts, watch.unanswered)
     reached = listing(f"{name} on {share:.0%}" for name, share in shares.items())
     return Check(status="pass", summary=f"In use: {reached} of later tasks.", figures={"shares": dict(shares)})
 
@@ -60,10 +62,11 @@ def without_task_text(error: str) -> str:
     return excerpt(error.partition(": ")[0], 200).rstrip(".") + ". `tec run` shows such errors in full."
 
 
-def _never(components: list[str], tasks: int) -> Check:
+def _never(components: list[str], tasks: int, unanswered: int = 0) -> Check:
+    cause = f" On {unanswered:,}, a step failed or the budget ran out; `tec run` shows why." if unanswered else ""
     return Check(
         status="fail",
-        summary=f"{listing(components)} never reached the model, and was never read, on {count(tasks, 'task')}.",
+        summary=f"{listing(components)} never reached the model, and was never read, on {count(tasks, 'task')}.{cause}",
         figures={"unused": list(components)},
     )
 
@@ -72,7 +75,8 @@ class _Watch:
     def __init__(self, trial: Trial, runner: Runner, traces: dict[str, Trace]) -> None:
         self._trial, self._runner, self._traces = trial, runner, traces
         self.seen: Counter[str] = Counter()
-        self.attempts, self.errors, self.observable = 0, list[str](), False
+        self.attempts, self.unanswered, self.errors = 0, 0, list[str]()
+        self.observable = not trial.candidate.design.agent
 
     def until_seen(self, components: list[str], tasks: list[Task], fewest: int) -> None:
         jobs = [self._trial.unscored(self._trial.candidate, task) for task in tasks]
@@ -96,5 +100,6 @@ class _Watch:
                     )
                     continue
                 self.attempts += 1
+                self.unanswered += bool(attempt.output.fault)
                 self.observable |= bool(attempt.output.calls) or attempt.output.claimed is not None
                 self.seen.update(name for name, trace in self._traces.items() if trace.shows(job.task, attempt.output))

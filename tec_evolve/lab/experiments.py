@@ -34,11 +34,15 @@ class Choices:
 
 def find_plan(home: Home, kind: type[Plan], stated: str | Path) -> tuple[Plan, Path]:
     """In the lab's ablations/, as a file, or among those that come with tec."""
-    name, folders = f"{str(stated).removesuffix('.yaml')}.yaml", [home.root / "ablations", starters() / "ablations"]
-    path = next((path for path in (folders[0] / name, Path(stated), folders[1] / name) if path.is_file()), None)
+    names, folders = (
+        [f"{stated}{end}" for end in (".yaml", ".yml", "")],
+        [home.root / "ablations", starters() / "ablations"],
+    )
+    paths = (folder / name for folder in (folders[0], Path(), folders[1]) for name in names)
+    path = next(filter(Path.is_file, paths), None)
     wants_arms = kind is ExperimentPlan
     if not path:
-        found = (path for folder in folders for path in sorted(folder.glob("*.yaml")))
+        found = (path for folder in folders for path in sorted(folder.glob("*.y*ml")))
         known = dict.fromkeys(path.stem for path in found if (b"\narms:" in read_file(path)) == wants_arms)
         raise BadInput(f"There is no plan {stated}.", f"Name a file, or one of: {listing(known, 30)}.")
     fields = parse_mapping(decode(read_file(path), path), path)
@@ -59,6 +63,9 @@ def experiment(home: Home, stated: str | Path, choices: Choices, terms: Terms) -
     plan, path = find_plan(home, ExperimentPlan, stated)
     sizes = {name: size for name, size in (("tasks", choices.tasks), ("repeats", choices.repeats)) if size is not None}
     plan = validate(ExperimentPlan, plan.model_dump(exclude_unset=True) | sizes, "The options")
+    if plan.only_its_suites and (choices.capacity or choices.suite):
+        remedy = f"Leave out --capacity and --suite, or copy {path} and rewrite its arms."
+        raise BadInput(f"The arms of {path.stem} are written for its own generated tasks.", remedy)
     version = home.registry.find(choices.capacity) if choices.capacity else None
     if version:
         # The user's own design stands in for what the plan holds fixed.

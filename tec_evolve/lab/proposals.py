@@ -26,7 +26,7 @@ from tec_evolve.lab.suite_import import save
 from tec_evolve.registry import rules
 from tec_evolve.registry.state import Version
 from tec_evolve.registry.working_copy import WorkingCopy
-from tec_evolve.runtime.validity import require_valid, unfilled
+from tec_evolve.runtime.validity import require_valid, unaffordable, unfilled
 
 CONFLICT = re.compile(rb"^<{7} .*^>{7} ", re.MULTILINE | re.DOTALL)
 
@@ -77,7 +77,8 @@ def new(home: Home, name: str, suites: Sequence[str], given: Ingredients, reason
         copy = WorkingCopy(home.root, name, _places(home.root, given) if given.in_place else None)
         capacity, opened = _first_version(copy.read(), given), [home.suite(suite) for suite in names]
         notes = require_valid(capacity)
-        if fault := unfilled(capacity, opened) or change.oversize(capacity, home.settings.policy):
+        fault = unfilled(capacity, opened) or unaffordable(capacity, opened, home.settings.limits.task)
+        if fault := fault or change.oversize(capacity, home.settings.policy):
             raise BadInput(fault)
         reason = reason or "The baseline"
         commit = registry.commit_files(name, capacity, None, reason)
@@ -142,7 +143,7 @@ def propose(home: Home, name: str, reason: str, grounds: Grounds, force: bool) -
     parent, provenance = registry.load(live), _provenance(home, name, grounds, force)
     if conflicted := [path for path, data in capacity.files.items() if CONFLICT.search(data)]:
         raise Refused(f"{conflicted[0]} still holds conflict markers.", "Settle the conflict first.")
-    fault = change.fault(capacity, parent, suites)
+    fault = change.fault(capacity, parent, suites) or unaffordable(capacity, suites, home.settings.limits.task)
     if fault and not force:
         raise Refused(f"This cannot be proposed. {fault}", f"Edit the files in registry/{name}/, then propose again.")
     components = [] if fault else capacity.changed_from(parent)
@@ -153,7 +154,7 @@ def propose(home: Home, name: str, reason: str, grounds: Grounds, force: bool) -
         raise BadInput(
             f"No held-out task has the tag {provenance.target!r}.", f"See `tec suite show {suites[0].name}`."
         )
-    notes = [fault] if fault else capacity.check() + evidence.copied_training_text(capacity, parent, open_tasks)
+    notes = [fault] if fault else require_valid(capacity) + evidence.copied_training_text(capacity, parent, open_tasks)
     notes += filter(None, [change.oversize(capacity, home.settings.policy)])
     return _described(registry.propose(live, capacity, reason, provenance), live, capacity, parent, components, notes)
 

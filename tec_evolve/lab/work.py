@@ -27,7 +27,7 @@ from tec_evolve.lab.sharing import announce_try
 from tec_evolve.models.gateway import is_embedded
 from tec_evolve.registry import rules
 from tec_evolve.registry.state import Version
-from tec_evolve.runtime.validity import require_valid
+from tec_evolve.runtime.validity import require_valid, unaffordable, unfilled
 from tec_evolve.suites.suite import sample
 
 
@@ -60,6 +60,10 @@ def run(
             f"{suite.name} has no {split} tasks.",
             "Try one task with --input TEXT; cite it, or give --feedback, to propose.",
         )
+    if fault := unfilled(subject.capacity, [suite]):
+        raise BadInput(fault)
+    if fault := unaffordable(subject.capacity, [suite], home.settings.limits.task):
+        home.observer.warn(fault)
     with home.running(subject.name, terms) as runner:
         return run_tasks(runner, subject, suite, tasks, repeats)
 

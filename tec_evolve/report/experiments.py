@@ -7,7 +7,9 @@ from tec_evolve.report.screen import Piece, Screen, interval
 
 def experiment(screen: Screen, result: Experiment) -> None:
     screen.say((result.plan, "bold"), f": {result.description}" * bool(result.description))
-    budget = listing(f"{amount:g} {name}" for name, amount in result.budget.items())
+    budget = listing(
+        f"{amount:g} {name.removesuffix('s') if amount == 1 else name}" for name, amount in result.budget.items()
+    )
     varied = f"The arms differ only in {listing(result.varied)}" if result.varied else "The arms have the same design"
     screen.say((f"{listing(result.models)}. {varied}. Each attempt may spend {budget}.", "dim"))
     for search in result.searches:

@@ -33,7 +33,7 @@ def run(screen: Screen, run: Run) -> None:
         if len(run.failed) > FAILURES_SHOWN:
             screen.say((f"and {count(len(run.failed) - FAILURES_SHOWN, 'more failure')}", "dim"), indent=2)
     elif run.examples:
-        screen.say(run.examples[0].reply)
+        screen.say((run.examples[0].fault, "red") if run.examples[0].fault else run.examples[0].reply)
     if len(run.pass_all_k) > 1:
         k = len(run.pass_all_k)
         screen.say(

@@ -81,6 +81,9 @@ def _evidence(screen: Screen, provenance: Provenance) -> None:
 
 def failure(screen: Screen, example: Example, indent: int) -> None:
     screen.say(excerpt(example.input, 110), indent=indent)
+    if example.fault:
+        screen.say((excerpt(example.fault, 300), "red"), indent=indent + 2)
+        return
     wanted = f"  wanted: {excerpt(example.expected, 50)}" if example.expected else f"  {excerpt(example.feedback, 80)}"
     screen.say(
         (f"got: {excerpt(example.reply, 60) or '(nothing)'}", "red"), (wanted.rstrip(), "green"), indent=indent + 2

@@ -8,7 +8,7 @@ from tec_evolve.core.design import ContextPolicy
 from tec_evolve.core.errors import BadInput
 from tec_evolve.core.record import digest
 from tec_evolve.core.skill import Skill
-from tec_evolve.core.task import Message, View
+from tec_evolve.core.task import Message, StepView, View
 from tec_evolve.runtime.retrieve import index_of
 
 SKILL_INDEX = "# Skills\n\nWhen a skill fits the task and is not shown below, call `load_skill` first and follow it."
@@ -103,6 +103,8 @@ def _turns(capacity: Capacity, view: View, files: Mapping[str, str | None]) -> l
     turns = [{"role": "user", "content": view.input}] if isinstance(view.input, str) else list(map(dict, view.input))
     last = next((turn for turn in reversed(turns) if turn["role"] == "user"), turns[-1])
     last["content"] = "\n\n".join(filter(None, [*before, last["content"], choices]))
+    if isinstance(view, StepView):
+        turns[-1]["content"] = "\n\n".join(filter(None, [turns[-1]["content"], *view.after]))
     return turns
 
 

@@ -89,7 +89,7 @@ class Toolbox:
         if name == READ_PART["name"]:
             return self._read_part(str(given.get("name")), given.get("start") or 0)
         if name not in self._tools:
-            return f"Error: there is no tool {name}. The tools are: {', '.join(self._tools)}."
+            return f"Error: there is no tool {name}. The tools are: {', '.join(self._tools) or 'none'}."
         with self._episode.timing():
             result = redact(self._tools[name].call(given))
         if len(result) <= self._episode.capacity.design.context.result_chars:

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from tec_evolve.core.design import ModelSettings
-from tec_evolve.core.parsing import parse_mapping
-from tec_evolve.core.workflow import TASK, VOTE, Step, Workflow
+from tec_evolve.core.workflow import TASK, VOTE, Step, Workflow, read_workflow
 from tec_evolve.experiments.step_removal import without_step
 from tec_evolve.runtime.teams.shapes import shape
 
@@ -33,4 +32,4 @@ def mutations(workflow: Workflow | None) -> Iterator[tuple[str, list[Step]]]:
         if workflow and (rest := without_step(workflow, step.name)):
             yield f"remove the step {step.name}", rest.steps
     for name in READY_MADE:
-        yield f"use the {name} workflow", Workflow.model_validate(parse_mapping(shape(name).decode(), name)).steps
+        yield f"use the {name} workflow", read_workflow(shape(name).decode(), name).steps

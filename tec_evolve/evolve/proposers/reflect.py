@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from tec_evolve.core.capacity import PROMPT
 from tec_evolve.core.wording import excerpt
+from tec_evolve.core.workflow import VOTE
 from tec_evolve.evolve.brief import Brief, Edit, NoEdit
 from tec_evolve.evolve.proposers._briefing import evidence, tagged
 
@@ -27,7 +28,9 @@ is, and every {{{{placeholder}}}}. State general rules; do not copy the tasks. W
 
 
 def propose(brief: Brief) -> Iterator[Edit]:
-    old = brief.capacity.prompt.strip()
+    old, steps = brief.capacity.prompt.strip(), brief.capacity.steps
+    if steps and all(step.prompt is not None or step.code == VOTE for step in steps):
+        raise NoEdit(f"no step reads {PROMPT}; try the workflow proposer")
     for number in range(MOST_PROPOSALS):
         reply = brief.ask(
             [{"role": "user", "content": INSTRUCTION.format(prompt=old, evidence=evidence(brief, number))}]

@@ -52,7 +52,7 @@ class Matcher:
         likeness = (self._vectors @ self._vectorizer.transform([text]).T).toarray().ravel()
         order = (-likeness).argsort(kind="stable")[:NEIGHBOURS]
         near = {self._ids[at]: float(likeness[at] / likeness[order[0]]) ** 2 for at in order if likeness[at] > 0}
-        known = [word in self._vectorizer.vocabulary_ for word in set(_words(text))]
+        known = [word in self._vectorizer.vocabulary_ for word in set(_words(text)) if word.isalpha()]
         if not near or sum(known) < LEAST_KNOWN * len(known):
             return Match(
                 capacity=None, why="It shares few words, or none, with any capacity's tasks, prompt or skills."

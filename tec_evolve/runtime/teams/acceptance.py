@@ -57,7 +57,7 @@ def until_accepted(crew: Crew, order: Order, gaps_in: Gaps | None, reopen: int, 
 
 def require_checkable(conditions: Sequence[VerifierSpec], owner: str) -> None:
     for condition in conditions:
-        verifiers.check_task(condition, Task(source=f"A condition of {owner}"), judge="the step's own model")
+        verifiers.check_task(condition, Task(source=f"A condition of {owner}"), "the step's own model", "Mend it.")
 
 
 def missed(crew: Crew, conditions: Sequence[VerifierSpec], piece: Piece) -> list[str]:
@@ -73,7 +73,7 @@ def missed(crew: Crew, conditions: Sequence[VerifierSpec], piece: Piece) -> list
         return ruling.text, ruling.spend
 
     means, gaps = verifiers.Means(lead.lab, ask, crew.halt), []
-    submission = verifiers.Submission(Task(**dict(piece.order.view)), piece.result.text, {}, model, means)
+    submission = verifiers.Submission(Task(input=piece.order.view.text), piece.result.text, {}, model, means)
     for condition in conditions:
         try:
             score = verifiers.verify(condition, submission)

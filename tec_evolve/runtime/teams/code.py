@@ -23,17 +23,25 @@ from tec_evolve.core.workflow import MOST_COPIES, Step
 from tec_evolve.host import process, sandbox
 from tec_evolve.host.files import scratch_folder
 from tec_evolve.runtime.teams.crew import Crew, Halt, Order
+from tec_evolve.suites.verifiers.values import NUMBER, numbers
 
-FINAL_MARK = re.compile(r"####| = |\banswer(?: is:?|:)", re.IGNORECASE)
+FINAL_MARK = re.compile(r"####| = |\banswer[* ]*(?:is\b[* ]*:?|:)", re.IGNORECASE)
 INSIDE = Path(__file__).with_name("inside.py")
 MEMORY_MB = 1024
 
 
 def vote(replies: list[str]) -> str:
     """The first reply with the commonest final answer."""
-    finals = [" ".join(FINAL_MARK.split(reply)[-1].casefold().split()).strip(" .*") for reply in replies]
+    finals = list(map(_final, replies))
     votes = Counter(filter(None, finals))
     return max(zip(replies, finals, strict=True), key=lambda pair: votes[pair[1]], default=("", ""))[0]
+
+
+def _final(reply: str) -> str:
+    *working, stated = FINAL_MARK.split(reply)
+    paragraph = stated.lstrip("* \n").partition("\n\n")[0] if working else stated
+    final = " ".join(paragraph.casefold().split()).strip(" *").rstrip(".*")
+    return f"{numbers(final)[0].normalize():f}" if NUMBER.fullmatch(final.lstrip("$€£")) else final
 
 
 class SandboxMessage(Record):
@@ -82,8 +90,9 @@ class CodeRun:
                 self.fault = running.result().complaint
             except TimeoutError:
                 self.fault = "it passed its limit of time"
-            except ValidationError:
-                self.fault = f"it must ask with text, and ask or return at most {MOST_COPIES} things at once"
+            except ValidationError as error:
+                fault = error.errors()[0]
+                self.fault = f"its {next(iter(fault['loc']), 'message')} is not valid. {fault['msg']}"
             finally:
                 halt.set()
 

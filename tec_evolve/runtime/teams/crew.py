@@ -18,6 +18,8 @@ from tec_evolve.runtime.episode import Episode
 from tec_evolve.runtime.loop import run_loop
 
 SEEDS = 2**31
+# Some providers refuse a higher max_tokens, so a loan above it is checked only after the reply.
+LONG_REPLY = 4096
 
 
 class Halt(threading.Event):
@@ -44,10 +46,13 @@ class Member(Episode):
     def ask(self, request: Request) -> Reply:
         self.check_budget(more_calls=1)
         self.crew.take_call()
-        if (seed := request.settings.get("seed")) is not None:
+        settings = dict(request.settings)
+        if (seed := settings.get("seed")) is not None:
             # Under one seed, copies would all say the same.
-            request = replace(request, settings=request.settings | {"seed": _seed(seed, self.name) % SEEDS})
-        return super().ask(request)
+            settings["seed"] = _seed(seed, self.name) % SEEDS
+        if (lent := self.budget.tokens) and lent - self.spend.tokens < settings.get("max_tokens", LONG_REPLY):
+            settings["max_tokens"] = max(1, lent - self.spend.tokens)
+        return super().ask(replace(request, settings=settings))
 
     def record(self, request: Request, reply: Reply) -> None:
         super().record(request, reply)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from tec_evolve.core.attempt import Entry
-from tec_evolve.core.task import View
+from tec_evolve.core.task import StepView, View
 from tec_evolve.core.workflow import TASK
 
 Stores = dict[str, list[Entry]]
@@ -37,11 +37,11 @@ def shown(entries: Iterable[Entry]) -> list[str]:
     return [f"{entry.step}:\n{marked(entry)}" for entry in entries]
 
 
-def followed_by(view: View, texts: Iterable[str]) -> View:
-    def extended(text: object) -> str:
-        return "\n\n".join(filter(None, [str(text), *texts]))
+def with_input(view: View, entry: Entry) -> View:
+    """The entry is the input; or, for a step that sees the task's input too, follows it."""
+    return followed_by(view, [marked(entry)]) if view.input else view.but(input=marked(entry))
 
-    if isinstance(view.input, str):
-        return view.but(input=extended(view.input))
-    *earlier, last = view.input
-    return view.but(input=[*earlier, last | {"content": extended(last["content"])}])
+
+def followed_by(view: View, texts: Iterable[str]) -> View:
+    earlier = view.after if isinstance(view, StepView) else []
+    return StepView.model_construct(**dict(view)).but(after=[*earlier, *filter(None, texts)])

@@ -10,7 +10,7 @@ from tec_evolve.core.attempt import Entry, Output, Timing
 from tec_evolve.core.capacity import Capacity
 from tec_evolve.core.task import View
 from tec_evolve.core.wording import excerpt
-from tec_evolve.core.workflow import MOST_COPIES, VOTE, Step, Workflow
+from tec_evolve.core.workflow import COPY, MOST_COPIES, VOTE, Step, Workflow
 from tec_evolve.host.schedule import Room, Schedule
 from tec_evolve.runtime.episode import Episode, OverBudget
 from tec_evolve.runtime.teams import supervisor
@@ -18,7 +18,7 @@ from tec_evolve.runtime.teams.acceptance import Piece, missed, until_accepted
 from tec_evolve.runtime.teams.code import CodeRun, vote
 from tec_evolve.runtime.teams.crew import Crew, Order
 from tec_evolve.runtime.teams.delegation import run_agent
-from tec_evolve.runtime.teams.views import Stores, followed_by, marked, share_of, shown
+from tec_evolve.runtime.teams.views import Stores, followed_by, marked, share_of, shown, with_input
 
 
 @dataclass(eq=False)
@@ -74,7 +74,9 @@ def _reply(episode: Episode, workflow: Workflow, results: list[Done]) -> tuple[s
         return fault.text, fault.ending
     writers = zip(workflow.steps, results, strict=True)
     answers = [done for step, done in writers if step.store == workflow.steps[-1].store and done.entries]
-    return (answers[-1].entries[-1].text, answers[-1].ending) if answers else ("", "complete")
+    if not answers:
+        return f"No step wrote an answer to {workflow.steps[-1].store}: each was skipped, or gave nothing.", "failed"
+    return answers[-1].entries[-1].text, answers[-1].ending
 
 
 def _run_steps(crew: Crew, steps: Sequence[Step], agents: Sequence[Capacity], given: Stores, prefix: str) -> list[Done]:
@@ -110,8 +112,8 @@ def _run_step(crew: Crew, given: Stores, prefix: str, node: Node, upstream: dict
 
 def _view(task: View, step: Step, stores: Stores, copy: int = 1, entry: Entry | None = None) -> View:
     others = shown(one for store in step.stores_seen for one in stores[store])
-    texts = [marked(entry) if entry else "", *others, step.ask.replace("{{copy}}", str(copy))]
-    return followed_by(share_of(task, step.visible), texts)
+    share = share_of(task, step.visible)
+    return followed_by(with_input(share, entry) if entry else share, [*others, COPY.sub(str(copy), step.ask)])
 
 
 def _run_copies(crew: Crew, step: Step, agent: Capacity, stores: Stores) -> Done:

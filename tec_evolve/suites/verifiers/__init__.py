@@ -62,7 +62,9 @@ def needs_expected(spec: VerifierSpec) -> bool:
     )
 
 
-def check_task(spec: VerifierSpec, task: Task, judge: str | None) -> None:
+def check_task(
+    spec: VerifierSpec, task: Task, judge: str | None, remedy: str = "Mend it, or choose another --verifier."
+) -> None:
     """Refuse on import what could only be an error in every run."""
     if needs_expected(spec) and not task.answers:
         raise BadInput(f"{task.source} has no expected answer for the {spec.kind} verifier.")
@@ -76,7 +78,7 @@ def check_task(spec: VerifierSpec, task: Task, judge: str | None) -> None:
             text.check(leaf, expected)
             values.check(leaf, expected, task)
         except ValueError as error:
-            raise BadInput(f"{task.source}: {error}.", "Mend it, or choose another --verifier.") from None
+            raise BadInput(f"{task.source}: {error}.", remedy) from None
 
 
 def code_files(specs: Iterable[VerifierSpec], lab: Path) -> list[Path]:

@@ -25,15 +25,15 @@ LETTER = re.compile(r"\A\W*([A-Za-z])\W*\Z|\A\W*([A-Z])[).:]|(?i:answer(?: is)?)
 MISSING = object()
 
 
-def _numbers(text: str) -> list[Decimal]:
+def numbers(text: str) -> list[Decimal]:
     plain = unicodedata.normalize("NFKC", text).replace("−", "-").rpartition(FINAL_MARK)[2]
     return [Decimal(re.sub(r"[,$€£]", "", found)) for found in NUMBER.findall(plain)]
 
 
 def number(spec: VerifierSpec, submission: Submission) -> Score:
     """The last number in the reply."""
-    expected = [_numbers(answer)[-1] for answer in submission.expected(spec)]
-    given = _numbers(submission.reply)[-1:]
+    expected = [numbers(answer)[-1] for answer in submission.expected(spec)]
+    given = numbers(submission.reply)[-1:]
     right = any(abs(found - wanted) <= Decimal(str(spec.tolerance)) for found in given for wanted in expected)
     answer = f"{given[0].normalize():f}" if given else ""
     return right_or_wrong(right, " or ".join(map(str, expected)), answer or "no number", answer)
@@ -109,7 +109,7 @@ def _at(value: Any, path: list[str]) -> Any:
 
 def check(spec: VerifierSpec, expected: list[str], task: Task) -> None:
     for answer in expected:
-        if spec.kind == "number" and len(_numbers(answer)) != 1 and not ENDS_IN_A_SUM.search(answer):
+        if spec.kind == "number" and len(numbers(answer)) != 1 and not ENDS_IN_A_SUM.search(answer):
             raise ValueError(f"the expected answer {excerpt(answer, 40)!r} is not one number such as 1234.5")
         if spec.kind == "choice" and not _letter(answer, task.choices):
             raise ValueError(f"the expected answer {excerpt(answer, 40)!r} is neither a choice nor the letter of one")
