@@ -36,6 +36,10 @@ def skill(name, body, description="Use it for parcels."):
     return f"---\nname: {name}\ndescription: {description}\n---\n{body}\n"
 
 
+def transcript(attempt):
+    return [(entry.step, entry.text) for entry in attempt.output.transcript]
+
+
 class Driver:
     def __init__(self, path):
         self.path = Path(path)

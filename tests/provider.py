@@ -39,6 +39,10 @@ class Says:
     usage: dict | None = None
 
 
+def asked(request):
+    return request["messages"][-1]["content"]
+
+
 def text_of(request):
     return "\n".join([str(request.get("system", "")), *(str(turn.get("content")) for turn in request["messages"])])
 

@@ -1,30 +1,21 @@
-"""Workflows: what steps see, how they run, the supervisor, code steps, and how the gate and ablation treat them."""
+"""Workflows: what steps see, how they run, and how the gate and ablation treat them."""
 
 import json
 import random
 
 import httpx
 import pytest
-from driver import MODEL, needs_sandbox, skill
+from driver import MODEL, skill, transcript
 from hypothesis import given
 from hypothesis import strategies as st
-from provider import Fault, Gauge, parcel_of, text_of
+from provider import Fault, Gauge, asked, parcel_of, text_of
 
 import tec_evolve
 from tec_evolve.core.workflow import Step, Workflow
 from tec_evolve.experiments.step_removal import ways_without
-from tec_evolve.host import sandbox
 from tec_evolve.runtime.teams.code import vote
 
 VOTE = {"name": "verdict", "code": "vote", "sees": ["sample"]}
-
-
-def asked(request):
-    return request["messages"][-1]["content"]
-
-
-def transcript(attempt):
-    return [(entry.step, entry.text) for entry in attempt.output.transcript]
 
 
 @pytest.mark.parametrize(
@@ -288,167 +279,3 @@ class TestEarningTheCost:
         provider.script = lambda request: Fault(400)
         with pytest.raises(tec_evolve.TecError, match="scripted fault"):
             bot.answer("Hello")
-
-
-class TestSupervisor:
-    SOURCES = ("changes.txt", "tests.txt", "incidents.txt")
-
-    @pytest.fixture
-    def brief(self, tec):
-        task = {
-            "input": "Write the release brief.",
-            "expected": "Ship it.",
-            "files": {n: f"<{n}>" for n in self.SOURCES},
-        }
-        tec("suite", "add", "parcels", tec.write("tasks.jsonl", json.dumps(task)), "--split", "train")
-        tec.start(0, 0, 0).shape("supervisor")
-        return tec
-
-    def plan(self, **changes):
-        packages = [
-            {"name": name[:-4], "sees": [f"task.{name}"], "ask": f"Sum up {name}", "accept": [{"kind": "contains", "value": "Source:"}]}
-            for name in self.SOURCES
-        ]  # fmt: skip
-        return json.dumps({"packages": [packages[0] | changes, *packages[1:]]})
-
-    def test_only_the_result_with_a_gap_is_reopened_and_only_the_verifier_completes_the_task(self, brief, provider):
-        def answer(request):
-            if "Plan at most" in asked(request):
-                return self.plan()
-            if "Sum up tests" in asked(request) and "not accepted yet" not in asked(request):
-                return "All green."
-            return "Source: read." if "Sum up" in asked(request) else "Do not ship."
-
-        provider.script = answer
-        attempt = brief.attempt()
-        assert [entry.status for entry in attempt.output.transcript] == ["accepted"] * 3 + [""]
-        assert attempt.score.value == 0
-        [reopened] = [asked(request) for request in provider.requests if "not accepted yet" in asked(request)]
-        assert [text in reopened for text in ("<tests.txt>", "All green.", "Source:", "<changes.txt>")] == [1, 1, 1, 0]
-        assert len(provider.requests) == 6
-
-    def test_work_that_never_meets_its_condition_is_handed_on_as_such(self, brief, provider):
-        provider.script = lambda request: self.plan() if "Plan at most" in asked(request) else "Vague."
-        assert [entry.status for entry in brief.attempt().output.transcript][:3] == ["unmet"] * 3
-        assert asked(provider.requests[-1]).count("(not accepted)") == 3
-
-    @pytest.mark.parametrize(
-        ("changes", "told"),
-        [
-            ({"accept": []}, "a condition in `accept`"),
-            ({"sees": ["task.secret"]}, "cannot see"),
-            ({"model": "x"}, "model"),
-        ],
-    )
-    def test_a_plan_that_cannot_be_checked_or_reaches_too_far_is_sent_back(self, brief, provider, changes, told):
-        provider.script = lambda request: self.plan(**changes)
-        brief.attempt()
-        assert told in asked(provider.requests[1]).partition("not accepted yet")[2]
-        assert len(provider.requests) == 3
-
-
-class TestCode:
-    def run(self, lab, body):
-        lab.write("registry/bot/workflow.py", f"import os, socket\n\ndef solve(task, seen, ask):\n    {body}\n")
-        lab.steps({"name": "team", "code": "solve"})
-        return lab.attempt()
-
-    @needs_sandbox
-    def test_its_calls_are_metered(self, lab, provider):
-        attempt = self.run(lab, "return ask([task['input']] * 3, prompt='skill+70')[0]")
-        assert (attempt.score.value, attempt.output.spend.calls, len(provider.requests)) == (1, 3, 3)
-
-    @needs_sandbox
-    def test_it_cannot_call_past_the_budget(self, lab, provider):
-        lab.configure(limits={"task": {"calls": 5}})
-        attempt = self.run(lab, "while True: ask('Again')")
-        assert ("budget of calls" in attempt.score.feedback, len(provider.requests)) == (True, 5)
-
-    @needs_sandbox
-    @pytest.mark.parametrize(
-        ("body", "told"),
-        [
-            ("return os.environ['OPENAI_API_KEY']", "KeyError"),
-            ("return task['expected']", "KeyError"),
-            ("return open('{lab}/heldout_suites/parcels/heldout.jsonl').read()", "FileNotFoundError"),
-            ("socket.create_connection(('127.0.0.1', {port}), 2)", "Error"),
-            ("os._exit(3)", "failed"),
-            ("return ['x'] * 51", "at most 50"),
-            ("return 1 / 0", "ZeroDivisionError at line 4"),
-            ("ask('Hot', None, 9)", "its temperature is not valid"),
-        ],
-    )
-    def test_it_has_no_key_no_answer_no_lab_and_no_network(self, lab, provider, body, told):
-        attempt = self.run(lab, body.format(lab=lab.path, port=provider.server_port))
-        assert (attempt.output.ending, attempt.score.value) == ("failed", 0)
-        assert told in attempt.score.feedback
-
-    @needs_sandbox
-    def test_it_may_yield_its_entries(self, lab):
-        assert transcript(self.run(lab, "yield from 'ab'")) == [("team 1", "a"), ("team 2", "b")]
-
-    @needs_sandbox
-    def test_the_gate_says_when_a_failing_step_kept_a_change_from_the_model(self, lab):
-        self.run(lab, "return 1 / 0")
-        assert "a step failed" in lab.stopped(lab.propose("skill+60"), "uptake")["checks"]["uptake"]["summary"]
-
-    @needs_sandbox
-    def test_it_is_stopped_at_its_limit_of_time(self, lab):
-        lab.configure(limits={"timeout": 1})
-        assert "limit of time" in self.run(lab, "while True: pass").score.feedback
-
-    def test_it_is_refused_without_a_sandbox(self, lab, monkeypatch):
-        monkeypatch.setattr(sandbox, "available", lambda: False)
-        lab.write("registry/bot/workflow.py", "def solve(task, seen, ask): ...")
-        lab.steps({"name": "team", "code": "solve"})
-        assert "allow_unsandboxed" in lab("run", "bot", "--working-copy", status=1)
-
-
-class TestProposer:
-    DESIGN = "<workflow>\ndescription: Look first\nsteps:\n- {name: look, prompt: Look it up.}\n- {name: answer, sees: [task, look]}\n</workflow>"
-    CODE = "<workflow>\nsteps:\n- {name: team, code: solve}\n</workflow><python>\ndef solve(task, seen, ask):\n    return ask(task['input'], prompt='skill+60')\n</python>"
-
-    def evolve(self, lab, provider, design):
-        def answer(request):
-            if "You design the workflow" in text_of(request):
-                return design
-            return "skill+60" if request["messages"][0]["content"] == "Look it up." else None
-
-        provider.script = answer
-        return lab.json("evolve", "bot", "--proposer", "workflow")
-
-    def rivals(self, result):
-        return {rival["summary"]: rival["outcome"] for rival in result["steps"][0]["rivals"]}
-
-    def test_a_written_design_is_gated_and_the_next_one_reads_its_score(self, lab, provider):
-        assert self.evolve(lab, provider, self.DESIGN)["steps"][0]["verdict"] == "pass"
-        assert "Look it up." in lab("diff", "bot@v2")
-        lab("approve", "bot@v2")
-        provider.requests.clear()
-        self.evolve(lab, provider, "No idea.")
-        briefing = next(text_of(one) for one in provider.requests if "You design" in text_of(one))
-        assert "Look first" in briefing.partition("Earlier designs")[2]
-        assert "parcel 5?" not in briefing
-
-    def test_mutations_serve_when_the_model_writes_nothing_valid(self, lab, provider):
-        assert "vote over three samples of answer" in self.rivals(self.evolve(lab, provider, "No idea."))
-
-    @needs_sandbox
-    def test_python_needs_the_users_leave(self, lab, provider):
-        assert "allow_workflow_code" in str(self.rivals(self.evolve(lab, provider, self.CODE)))
-        lab.configure(allow_workflow_code=True)
-        result = self.evolve(lab, provider, self.CODE)
-        assert result["steps"][0]["verdict"] == "pass", self.rivals(result)
-
-    def test_a_prompt_that_no_step_reads_is_not_rewritten(self, tec):
-        tec.steps({"name": "answer", "prompt": "Answer."})
-        assert "no step reads" in str(self.rivals(tec.start().json("evolve", "bot", "--proposer", "reflect")))
-
-    def test_a_wrong_key_for_the_proposing_model_is_reported(self, lab, provider):
-        provider.script = lambda request: Fault(401) if "You design" in text_of(request) else None
-        assert "key" in lab("evolve", "bot", "--proposer", "workflow", status=2)
-
-    def test_a_design_cannot_bring_in_another_model(self, lab, provider):
-        design = "<workflow>\nsteps:\n- {name: answer, model: openai/strong}\n</workflow>"
-        assert "no model of this capacity" in str(self.rivals(self.evolve(lab, provider, design)))
-        assert {request["model"] for request in provider.requests} == {MODEL.partition("/")[2]}
