@@ -1,6 +1,5 @@
 """Code steps: metered calls, and what the sandbox keeps from them."""
 
-
 import pytest
 from driver import needs_sandbox, transcript
 
@@ -68,3 +67,13 @@ def test_it_is_refused_without_a_sandbox(lab, monkeypatch):
     lab.write("registry/bot/workflow.py", "def solve(task, seen, ask): ...")
     lab.steps({"name": "team", "code": "solve"})
     assert "allow_unsandboxed" in lab("run", "bot", "--working-copy", status=1)
+
+
+@needs_sandbox
+def test_code_needs_no_worker_so_the_bound_stays_a_bound(lab):
+    lab.configure(limits={"workers": 1})
+    lab.write("registry/bot/workflow.py", "import time\n\ndef idle(*_):\n    time.sleep(0.4)\n    return 'done'\n")
+    lab.steps(*({"name": name, "code": "idle"} for name in ("first", "second", "third")))
+    timing = lab.attempt().output.timing
+    assert timing.work == 0
+    assert 0.3 < timing.bound == timing.critical_path <= timing.elapsed

@@ -1,6 +1,5 @@
 """The search for workflows: designs that a model writes, and plain mutations."""
 
-
 from driver import MODEL, needs_sandbox
 from provider import Fault, text_of
 

@@ -65,7 +65,7 @@ class Timing(Record):
 
     workers: int
     elapsed: float
-    work: float = Field(description="Of all its calls and code, one after another")
+    work: float = Field(description="Of all its calls, one after another. Code needs no worker")
     critical_path: float = Field(description="Of the longest chain that cannot run side by side")
     waiting: float = Field(description="Summed over the calls that were ready, and had no worker or met a rate limit")
 

@@ -41,7 +41,6 @@ class Done:
     entries: list[Entry] = field(default_factory=list)
     outputs: list[Output] = field(default_factory=list)
     ending: str = "complete"
-    code_seconds: float = 0.0
     path: float = 0.0
     """Seconds of the longest chain that ends with it."""
     fault: Output | None = None
@@ -57,7 +56,7 @@ def run_workflow(episode: Episode, workflow: Workflow) -> Output:
             files |= output.files
         episode.transcript += done.entries
     path = max(done.path for done in results)
-    work = sum(done.code_seconds + sum(output.spend.seconds for output in done.outputs) for done in results)
+    work = sum(output.spend.seconds for done in results for output in done.outputs)
     elapsed = time.monotonic() - started
     timing = Timing(workers=crew.workers, elapsed=elapsed, work=work, critical_path=path, waiting=crew.waiting)
     # Not the clock's time, which a rate limit or a restart would change.
@@ -171,7 +170,7 @@ def _run_code(crew: Crew, step: Step, agent: Capacity, stores: Stores) -> Done:
     done = _failed(step, code.fault) if code.fault else Done()
     names = [step.name] if len(code.texts) == 1 else [f"{step.name} {n + 1}" for n in range(len(code.texts))]
     done.entries = [Entry(step=name, text=text) for name, text in zip(names, code.texts, strict=True)]
-    done.outputs, done.code_seconds = [output for outputs in code.rounds for output in outputs], code.seconds
+    done.outputs = [output for outputs in code.rounds for output in outputs]
     done.path = code.seconds + sum(max(output.spend.seconds for output in outputs) for outputs in code.rounds)
     return done
 
