@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import pytest
@@ -86,6 +87,12 @@ class TestOwnPlan:
         assert lab.json("log")["versions"][0]["version"] == "v1"
         assert "refs/" not in lab.git("diff", "--name-only", head, "ledger")
         assert "beats plain" in lab("experiment", "mine", "--capacity", "bot")
+
+    def test_arms_at_one_spot_get_a_line_each_in_the_plot(self, lab):
+        names = ["first", "second", "third"]
+        plot = ElementTree.parse(self.run(lab, *({"name": name} for name in names))["plot"])
+        heights = sorted(float(label.get("y")) for label in plot.iter() if label.text in names)
+        assert [below - above > 8 for above, below in pairwise(heights)] == [True, True]
 
     def test_nothing_sealed_is_used_even_for_examples_memory_or_a_search(self, lab, provider):
         arms = {"name": "a", "examples": 3}, {"name": "b", "memory": "replayed"}, {"name": "c", "search": 2}

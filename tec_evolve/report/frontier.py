@@ -11,8 +11,8 @@ from tec_evolve.report.screen import plain
 
 FORMATS = (".svg", ".png", ".pdf")
 ON, OFF = "#1a6fb5", "#8a8f98"
-# Of the plot's width and height: dots nearer than this share one label.
-TOUCHING = 0.12, 0.04
+# A label's letter, as a share of the plot's width, and its line, in points of score.
+LETTER, LINE = 0.017, 5
 
 
 def require_drawable(path: Path) -> None:
@@ -31,7 +31,7 @@ def draw(experiment: Experiment, path: Path) -> None:
         for panel, suite in zip(panels, suites, strict=True):
             _panel(panel, experiment, [arm for arm in experiment.arms if arm.suite == suite])
         panels[0].set_ylabel("score, %")
-        panels[-1].legend(frameon=False, loc="upper right")
+        figure.legend(*panels[0].get_legend_handles_labels(), frameon=False, loc="outside upper right")
         figure.suptitle(plain(experiment.plan))
         kind = path.suffix[1:].lower()
         figure.savefig(drawn, format=kind, metadata={"Date": None, "Creator": None} if kind == "svg" else None)
@@ -44,11 +44,19 @@ def _panel(panel: Any, experiment: Experiment, arms: list[ArmResult]) -> None:
     frontier, width = [(x, y) for x, y, arm in dots if arm.on_frontier], 1.35 * dots[-1][0] or 1
     panel.scatter([x for x, _, _ in dots], [y for _, y, _ in dots], facecolors="none", edgecolors=OFF)
     panel.step(*zip(*frontier, strict=True), where="post", color=ON, marker="o", label="frontier")
-    labels: dict[tuple[float, float], list[str]] = {}
-    for x, y, arm in dots:
-        near = (at for at in labels if abs(at[0] - x) < TOUCHING[0] * width and abs(at[1] - y) < TOUCHING[1] * 100)
-        labels.setdefault(next(near, (x, y)), []).append(plain(arm.arm))
-    for at, names in labels.items():
-        panel.annotate("\n".join(names), at, xytext=(6, 4), textcoords="offset points", fontsize=8)
+    _label(panel, [(x, y, plain(arm.arm)) for x, y, arm in dots], LETTER * width)
     panel.set(xlim=(0, width), ylim=(-3, 108), xlabel=unit, title=plain(arms[0].suite))
     panel.spines[["top", "right"]].set_visible(False)
+
+
+def _label(panel: Any, dots: list[tuple[float, float, str]], letter: float) -> None:
+    """From right to left, each name takes the nearest free line. One that had to move is tied to its dot."""
+    taken: list[tuple[float, float]] = []
+    for x, y, name in reversed(dots):
+        start, usual = x + letter, y + LINE / 2
+        in_the_way = [height for left, height in taken if left < start + letter * len(name)]
+        lines = (usual + LINE * step for step in sorted(range(20, -21, -1), key=abs))
+        free = (line for line in lines if 0 <= line <= 105 and all(abs(line - one) > LINE - 0.1 for one in in_the_way))
+        taken.append((start, height := next(free, usual)))
+        tie = {"arrowstyle": "-", "color": OFF, "linewidth": 0.5, "relpos": (0, 0.5), "shrinkA": 0, "shrinkB": 3}
+        panel.annotate(name, (x, y), (start, height), fontsize=8, arrowprops=None if height == usual else tie)
