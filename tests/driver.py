@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -59,6 +60,8 @@ class Driver:
 
     def spawn(self, *arguments, **options):
         words = [sys.executable, str(ROOT / "cli.py"), "--lab", str(self.path), *map(str, arguments)]
+        # A suite started in the background would pass on its deafness to Ctrl-C.
+        options.setdefault("preexec_fn", lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
         return subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **options)
 
     def write(self, name, text):

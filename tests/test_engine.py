@@ -164,12 +164,7 @@ class TestResume:
     def test_an_ending_reaches_the_agents_children(self, tec, tmp_path, ending):
         tec.configure(limits={"task": {"seconds": 2 if ending == "task budget" else 600}})
         tec.start(0, 1, 0, new=("--agent", f"sh -c 'sleep 600 & echo $! > {tmp_path}/pid; wait'"))
-        command = tec.spawn(
-            "run",
-            "bot",
-            *(["--max-seconds", 2] if ending == "--max-seconds" else []),
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-        )
+        command = tec.spawn("run", "bot", *(["--max-seconds", 2] if ending == "--max-seconds" else []))
         child = psutil.Process(int(eventually(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text())))
         if isinstance(ending, signal.Signals):
             time.sleep(0.5)  # tec needs a moment to note the child that it has started.
