@@ -16,6 +16,7 @@ from provider import Fault, calling
 
 from tec_evolve.core.settings import HostLimits
 from tec_evolve.engine.admission import strain
+from tec_evolve.engine.cluster import NO_PROFILER, connected
 from tec_evolve.host.load import HostState
 
 
@@ -183,6 +184,7 @@ class TestResume:
 
 
 def test_a_gate_on_dask_survives_a_killed_worker(tec, provider, tmp_path):
+    from dask import config
     from distributed import Client, LocalCluster
 
     def facts(verdict):
@@ -192,6 +194,7 @@ def test_a_gate_on_dask_survives_a_killed_worker(tec, provider, tmp_path):
     twin = Driver(shutil.copytree(tec.path, tmp_path / "twin"))
     local = twin.gate(version)
     with (
+        config.set(NO_PROFILER),
         LocalCluster(n_workers=2, threads_per_worker=2, host="127.0.0.1", dashboard_address=None) as cluster,
         Client(cluster) as client,
     ):
@@ -199,6 +202,13 @@ def test_a_gate_on_dask_survives_a_killed_worker(tec, provider, tmp_path):
         provider.script = lambda request: victims.pop().kill() if victims and len(provider.requests) > 260 else None
         assert facts(tec.gate(version, "--engine", "dask", "--cluster", cluster.scheduler_address)) == facts(local)
     assert not victims
+
+
+def test_the_workers_that_tec_starts_are_not_profiled():
+    with connected(None, 2) as produce:
+        [client] = produce.args
+        profiled = client.run(lambda dask_worker: "profile" in dask_worker.periodic_callbacks)
+    assert list(profiled.values()) == [False, False]
 
 
 def test_dask_starts_its_own_cluster_and_keeps_to_the_caps(lab, provider):

@@ -30,6 +30,8 @@ from tec_evolve.runtime.episode import Episode
 LOCAL_WORKERS = 2
 CONNECT_SECONDS = 10
 POLL_SECONDS = 0.25
+# On Python 3.11, Dask's profiler can deadlock the process that it samples (python/cpython#106883).
+NO_PROFILER = {"distributed.worker.profile.enabled": False}
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,12 @@ class Parcel:
 @contextmanager
 def connected(address: str | None, concurrency: int) -> Iterator[Produce]:
     try:
+        from dask import config
         from distributed import Client, LocalCluster
     except ImportError:
         raise BadInput("--engine dask needs Dask.", "Install tec-evolve with its `dask` extra.") from None
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
-    with ExitStack() as stack:
+    with config.set(NO_PROFILER), ExitStack() as stack:
         threads = math.ceil(concurrency / LOCAL_WORKERS)
         on_loopback = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
         cluster = address or stack.enter_context(
