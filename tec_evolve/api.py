@@ -43,12 +43,12 @@ from tec_evolve.lab.study import experiments
 from tec_evolve.lab.study.match import Match, Matcher, MatchOptions, MatchTrial, measure_matching, profiles
 from tec_evolve.mirror import SCHEME, MirrorUpdate, Synced, fetch_prompt, sync_mirror, tracking_uri, update_mirror
 from tec_evolve.report import study
-from tec_evolve.report.html import report_page
+from tec_evolve.report.pages.version import report_page
 from tec_evolve.report.share import junit, markdown
 from tec_evolve.study.ablate import Ablation
 from tec_evolve.study.results import Experiment
 
-REPORTS = {"md": markdown, "html": report_page, "junit": junit}
+REPORTS = ("md", "html", "junit")
 
 
 class AuditOptions(RunOptions):
@@ -407,7 +407,11 @@ class Lab(LabReader):
         """A version's verdict as text, in the format `md`, `html` or `junit`."""
         if format not in REPORTS:
             raise BadInput(f"There is no format {format!r}.", f"Choose from: {', '.join(REPORTS)}.")
-        return REPORTS[format](self.why(version))
+        with self._open() as home:
+            told = story(home, home.registry.find(version))
+            if format == "html":
+                return report_page(home, told)
+        return markdown(told) if format == "md" else junit(told)
 
     def push(self, remote: str | None = None) -> Exchange:
         """Send the ledger to a git remote. No branch there is touched."""

@@ -31,7 +31,7 @@ from tec_evolve.lab.history.versions import story
 from tec_evolve.lab.home import MIRROR_FAULT, Home
 from tec_evolve.lab.improve.run import Trace, find_run, traces_of
 from tec_evolve.registry.state import Version
-from tec_evolve.report.html import report_page
+from tec_evolve.report.pages.version import report_page
 from tec_evolve.report.verdicts import judge_lines, origin_of_tasks
 
 SCHEME = "prompts:/"
@@ -184,7 +184,8 @@ class Mirror:
 
     def _gate(self, version: Version, event: ev.Gated, proposal: str) -> None:
         def log_report(run_id: str) -> None:
-            self._client.log_text(run_id, report_page(story(self._home, version, as_of=event.number)), "report.html")
+            report = report_page(self._home, story(self._home, version, as_of=event.number))
+            self._client.log_text(run_id, report, "report.html")
 
         verdict = event.verdict
         metrics = {"alpha": verdict.alpha, **_spend(verdict.spend)}

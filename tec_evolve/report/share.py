@@ -8,7 +8,7 @@ from tec_evolve.core.errors import Refused
 from tec_evolve.core.wording import count, excerpt, from_difference
 from tec_evolve.lab.history.versions import Story
 from tec_evolve.lab.share.push_pull import Exchange
-from tec_evolve.report.html import templates
+from tec_evolve.report.pages.html import templates
 from tec_evolve.report.screen import Screen, plain
 
 DIFF_LINES = 40

@@ -8,9 +8,9 @@ from werkzeug.serving import BaseWSGIServer, make_server
 
 from tec_evolve.api import Lab
 from tec_evolve.core.errors import TecError
-from tec_evolve.report.html import POLICY, page
-from tec_evolve.ui.decisions import FormJobs, decisions
-from tec_evolve.ui.views import views
+from tec_evolve.report.pages.html import POLICY, page
+from tec_evolve.ui import compare, lines, runs, versions
+from tec_evolve.ui.forms import FormJobs
 
 LOOPBACK = "127.0.0.1"
 MAX_FORM_BYTES = 100_000
@@ -27,8 +27,8 @@ def serve(lab: Lab, port: int) -> tuple[BaseWSGIServer, str]:
     root, app = f"/{secrets.token_urlsafe(18)}", Flask(__name__, static_folder=None)
     app.config.update(MAX_CONTENT_LENGTH=MAX_FORM_BYTES, TRUSTED_HOSTS=[LOOPBACK, "localhost"])
     jobs = FormJobs(lab)
-    app.register_blueprint(views(lab, jobs, root), url_prefix=root)
-    app.register_blueprint(decisions(jobs, root), url_prefix=root)
+    for pages in (versions, lines, runs, compare):
+        app.register_blueprint(pages.blueprint(lab, jobs, root), url_prefix=root)
 
     @app.before_request
     def require_own_origin() -> None:

@@ -1,24 +1,22 @@
-"""What the page's forms do. The work runs behind the page, and once, however often a form is sent."""
+"""The work of the page's forms. It runs behind the page, and once, however often a form is sent."""
 
 import logging
+import secrets
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from urllib.parse import urlencode
+from typing import Any
 
-from flask import Blueprint, redirect, request
-from werkzeug import Response
+from flask import request
 
 from tec_evolve.api import Lab
 from tec_evolve.core.attempt import Observer, Spend
 from tec_evolve.core.errors import BadInput, TecError, Unfinished
 from tec_evolve.host.secrets import without_credentials
-from tec_evolve.lab.decide import Choice, Decision, decide
+from tec_evolve.lab.decide import Decision
 from tec_evolve.lab.home import Home
-from tec_evolve.lab.improve.side_by_side import run_missing
 from tec_evolve.lab.share.checkout import opened
-from tec_evolve.lab.staleness import Seen
 from tec_evolve.mirror import MirrorUpdate, update_mirror
 
 logger = logging.getLogger(__name__)
@@ -80,6 +78,11 @@ class FormJobs:
         """Only until the next form is sent, so that going back never offers an old reason for a new decision."""
         return job.reason if job and job.refusal and job is self._latest else ""
 
+    def page_values(self) -> dict[str, Any]:
+        """A copy of the job, made before the lab is read: a page never says that work is done, and shows it undone."""
+        job = self.find(request.args.get("job", ""))
+        return {"job": job and job.snapshot(), "reason": self.typed_reason(job), "ticket": secrets.token_hex(8)}
+
     def submit(self, ticket: str, reason: str, work: Work) -> None:
         with self._lock:
             job = self._jobs.get(ticket)
@@ -104,40 +107,7 @@ class FormJobs:
             job.is_mirroring = False
 
 
-def decisions(jobs: FormJobs, root: str) -> Blueprint:
-    routes = Blueprint("decisions", __name__)
-
-    @routes.post("/<name>/<label>")
-    def decide_on(name: str, label: str) -> Response:
-        form = _form_with("ticket", "commit", "action", "reason", *Seen.model_fields)
-        action, reason = form["action"], form["reason"].strip()
-        seen = Seen(live=form["live"], verdict=form["verdict"], rollout=form["rollout"])
-        # By its commit, because a pull may have given the label to another version since the page was shown.
-        reference = f"{name}@{form['commit']}"
-        with jobs.open_lab() as home:
-            label = home.registry.find(reference).label
-
-        def work(home: Home) -> Decision:
-            if not reason or action not in list(Choice):
-                raise BadInput("A decision needs an action and a reason.")
-            return decide(home, reference, Choice(action), reason, seen)
-
-        ticket = f"{form['ticket']}-{action}"
-        jobs.submit(ticket, reason, work)
-        return redirect(f"{root}/{name}/{label}?{urlencode({'job': ticket})}", 303)
-
-    @routes.post("/<name>/compare")
-    def run_sides(name: str) -> Response:
-        form = _form_with("ticket", "a", "b")
-        jobs.submit(form["ticket"], "", lambda home: run_missing(home, name, (form["a"], form["b"])))
-        return redirect(
-            f"{root}/{name}/compare?{urlencode({'a': form['a'], 'b': form['b'], 'job': form['ticket']})}", 303
-        )
-
-    return routes
-
-
-def _form_with(*fields: str) -> dict[str, str]:
+def form_with(*fields: str) -> dict[str, str]:
     if missing := [name for name in fields if name not in request.form]:
         raise BadInput(
             f"This request lacks fields that the page's form sends: {', '.join(missing)}. Nothing was done.",

@@ -9,29 +9,24 @@ from markupsafe import Markup, escape
 
 from tec_evolve.core import wording
 from tec_evolve.core.verdict import GAIN_GOALS
-from tec_evolve.lab.history.versions import Story
 from tec_evolve.report import (
     decide,
     history,
     improve,
     next_steps,
     overview,
-    plots,
     screen,
     searches,
     turns,
     verdicts,
 )
+from tec_evolve.report.pages import plots
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; base-uri 'none'"
 
 
 def page(template: str, **values: Any) -> str:
     return screen.plain(templates().get_template(f"{template}.html").render(values))
-
-
-def report_page(story: Story) -> str:
-    return page("version", story=story, root=None, job=None)
 
 
 def around_difference(text: str, other: str) -> tuple[str, str, str]:

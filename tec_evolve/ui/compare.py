@@ -1,0 +1,55 @@
+"""Two versions side by side."""
+
+from typing import Any
+from urllib.parse import urlencode
+
+from flask import Blueprint, redirect, request
+from werkzeug import Response
+
+from tec_evolve.api import Lab
+from tec_evolve.core.errors import TecError
+from tec_evolve.lab.home import Home
+from tec_evolve.lab.improve.side_by_side import run_missing, side_by_side, stored_run, usual_split
+from tec_evolve.report.pages.html import page
+from tec_evolve.ui.forms import FormJobs, form_with
+from tec_evolve.ui.paging import Paging
+
+
+def blueprint(lab: Lab, jobs: FormJobs, root: str) -> Blueprint:
+    routes = Blueprint("compare", __name__)
+
+    @routes.get("/<name>/compare")
+    def compare(name: str) -> str:
+        values = jobs.page_values() | {"root": root, "name": name, "result": None, "to_run": None, "problem": None}
+        with jobs.open_lab() as home:
+            live = home.registry.live(name).label
+            sides = [request.args.get(key, "").strip() for key in ("a", "b")]
+            values |= {"a": sides[0] or live, "b": sides[1]}
+            try:
+                if all(sides):
+                    values |= _comparison(home, name, sides)
+            except TecError as error:
+                values["problem"] = error
+        return page("compare", **values)
+
+    @routes.post("/<name>/compare")
+    def run_sides(name: str) -> Response:
+        form = form_with("ticket", "a", "b")
+        jobs.submit(form["ticket"], "", lambda home: run_missing(home, name, (form["a"], form["b"])))
+        return redirect(
+            f"{root}/{name}/compare?{urlencode({'a': form['a'], 'b': form['b'], 'job': form['ticket']})}", 303
+        )
+
+    return routes
+
+
+def _comparison(home: Home, name: str, sides: list[str]) -> dict[str, Any]:
+    """Looking calls no model. Where a version has no stored run, the page offers to make one."""
+    first, second = (stored_run(home, name, side) for side in sides)
+    if not first or not second:
+        suite = home.require_suites_of(name)[0]
+        split = usual_split(suite)
+        missing = [side for side, run in zip(sides, (first, second), strict=True) if not run]
+        return {"to_run": missing, "split": split, "size": suite.sizes[split]}
+    result = side_by_side(home, first, second, request.args.get("only") or None)
+    return {"result": result, "paging": Paging.asked(len(result.pairs))}

@@ -1,0 +1,53 @@
+"""The queue, a capacity's history, and a version with its decision."""
+
+from urllib.parse import urlencode
+
+from flask import Blueprint, redirect
+from werkzeug import Response
+
+from tec_evolve.api import Lab
+from tec_evolve.core.errors import BadInput
+from tec_evolve.lab.decide import Choice, Decision, decide
+from tec_evolve.lab.home import Home
+from tec_evolve.lab.staleness import Seen
+from tec_evolve.report.pages.html import page
+from tec_evolve.ui.forms import FormJobs, form_with
+
+
+def blueprint(lab: Lab, jobs: FormJobs, root: str) -> Blueprint:
+    routes = Blueprint("versions", __name__)
+
+    @routes.get("/")
+    def queue() -> str:
+        return page("queue", root=root, status=lab.status())
+
+    @routes.get("/<name>/")
+    def lineage(name: str) -> str:
+        return page("lineage", root=root, audit=lab.audit(name), **dict(lab.log(name)))
+
+    @routes.get("/<name>/<label>")
+    def version(name: str, label: str) -> tuple[str, int]:
+        values = jobs.page_values()
+        was_refused = values["job"] and values["job"].refusal
+        return page("version", root=root, story=lab.why(f"{name}@{label}"), **values), 409 if was_refused else 200
+
+    @routes.post("/<name>/<label>")
+    def decide_on(name: str, label: str) -> Response:
+        form = form_with("ticket", "commit", "action", "reason", *Seen.model_fields)
+        action, reason = form["action"], form["reason"].strip()
+        seen = Seen(live=form["live"], verdict=form["verdict"], rollout=form["rollout"])
+        # By its commit, because a pull may have given the label to another version since the page was shown.
+        reference = f"{name}@{form['commit']}"
+        with jobs.open_lab() as home:
+            label = home.registry.find(reference).label
+
+        def work(home: Home) -> Decision:
+            if not reason or action not in list(Choice):
+                raise BadInput("A decision needs an action and a reason.")
+            return decide(home, reference, Choice(action), reason, seen)
+
+        ticket = f"{form['ticket']}-{action}"
+        jobs.submit(ticket, reason, work)
+        return redirect(f"{root}/{name}/{label}?{urlencode({'job': ticket})}", 303)
+
+    return routes
