@@ -75,7 +75,7 @@ def _with_diffs_and_logs(home: Home, result: Run, suite: Suite) -> Run:
     """In its examples. They stay out of the stored run, which a proposal may put in the ledger."""
     examples = []
     for example in result.examples:
-        for trace in traces_at(home, result, suite.by_id[example.task]):
+        for trace in traces_at(home, result.run, suite.by_id[example.task]):
             if trace.outcome == "failed" and trace.attempt.score:
                 example = example.but(diff=trace.diff, log=trace.attempt.score.log)
                 break
@@ -158,15 +158,16 @@ def traces_of(home: Home, run_id: str, most: int, skip: int = 0) -> RunTraces:
     run = find_run(home, run_id)
     traces = []
     for task in islice(open_tasks_of(home, run), skip, skip + most):
-        traces += traces_at(home, run, task)
+        traces += traces_at(home, run.run, task)
     return RunTraces(run=run, traces=traces, notes=notes_on(home, run))
 
 
-def traces_at(home: Home, run: Run, task: Task) -> list[Trace]:
+def traces_at(home: Home, key: str, task: Task) -> list[Trace]:
+    """The attempts at the task that the journal keeps under the key: a run's id, or one that a search chose."""
     if not home.has_journal:
         return []
     traces = []
-    for attempt in home.journal.attempts_in(run.run, task.id):
+    for attempt in home.journal.attempts_in(key, task.id):
         outcome = _outcome_of(attempt, home.settings.policy.pass_score)
         diff = diff_of(home.root, task, attempt.output) if attempt.output else None
         trace = Trace(input=task.text, expected=task.answer_text, attempt=attempt, outcome=outcome, diff=diff)
@@ -182,6 +183,16 @@ def open_tasks_of(home: Home, run: Run) -> Iterator[Task]:
         for task_id in dict.fromkeys([*run.not_passed, *run.tasks]):
             if task_id in tasks and tasks[task_id].split in OPEN_SPLITS:
                 yield tasks[task_id]
+
+
+def open_task(home: Home, suite: str, task_id: str) -> Task:
+    """A held-out task gets the same answer as one that does not exist."""
+    task = None
+    if suite in home.registry.suite_names and not home.registry_only:
+        task = home.suite(suite).by_id.get(task_id)
+    if not task or task.split not in OPEN_SPLITS:
+        raise BadInput(f"This machine holds no such open task of {suite}.", "Follow a link from a run or a search.")
+    return task
 
 
 def notes_on(home: Home, run: Run) -> list[str]:

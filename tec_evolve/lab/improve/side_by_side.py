@@ -136,7 +136,7 @@ def side_by_side(home: Home, first: Run, second: Run, only: str | None = None) -
     pairs = []
     if first.suite == second.suite:
         for task in open_tasks_of(home, first):
-            ours, theirs = traces_at(home, first, task), traces_at(home, second, task)
+            ours, theirs = traces_at(home, first.run, task), traces_at(home, second.run, task)
             if ours and theirs:
                 pairs.append(_pair(task, ours, theirs))
     if not pairs:
