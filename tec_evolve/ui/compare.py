@@ -1,9 +1,8 @@
 """Two versions side by side."""
 
 from typing import Any
-from urllib.parse import urlencode
 
-from flask import Blueprint, redirect, request
+from flask import Blueprint, request
 from werkzeug import Response
 
 from tec_evolve.api import Lab
@@ -35,10 +34,8 @@ def blueprint(lab: Lab, jobs: FormJobs, root: str) -> Blueprint:
     @routes.post("/<name>/compare")
     def run_sides(name: str) -> Response:
         form = form_with("ticket", "a", "b")
-        jobs.submit(form["ticket"], "", lambda home: run_missing(home, name, (form["a"], form["b"])))
-        return redirect(
-            f"{root}/{name}/compare?{urlencode({'a': form['a'], 'b': form['b'], 'job': form['ticket']})}", 303
-        )
+        sides = form["a"], form["b"]
+        return jobs.submit(lambda home: run_missing(home, name, sides), request.path, a=form["a"], b=form["b"])
 
     return routes
 

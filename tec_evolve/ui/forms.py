@@ -1,4 +1,8 @@
-"""The work of the page's forms. It runs behind the page, and once, however often a form is sent."""
+"""The work of the page's forms. It runs behind the page, and once, however often a form is sent.
+
+A view calls `page_values` before it reads the lab. Its form sends the `ticket`, and may send an `action`.
+The POST returns `submit(...)`, which leads back to the view, where `job_banner` says how the work went.
+"""
 
 import logging
 import secrets
@@ -7,8 +11,10 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import Any
+from urllib.parse import quote, urlencode
 
-from flask import request
+from flask import redirect, request
+from werkzeug import Response
 
 from tec_evolve.api import Lab
 from tec_evolve.core.attempt import Observer, Spend
@@ -21,17 +27,18 @@ from tec_evolve.mirror import MirrorUpdate, update_mirror
 
 logger = logging.getLogger(__name__)
 
-Work = Callable[[Home], Decision | None]
+Work = Callable[[Home], object]
 
 # Work that takes longer goes on behind a page that says so.
 WAIT_SECONDS = 1
+# The fields that people type in. What they hold is shown again whenever it was not recorded.
+TYPED_FIELDS = ("reason", "note", "expected")
 
 
 @dataclass(eq=False)
 class FormJob(Observer):
-    reason: str
-    """As it was typed, to offer again after a refusal."""
-    decision: Decision | None = None
+    form: dict[str, str]
+    result: object = None
     refusal: TecError | None = None
     warnings: list[str] = field(default_factory=list)
     progress: str = ""
@@ -51,60 +58,100 @@ class FormJob(Observer):
         self._attempts += 1
         self.progress = f"{title}: {self._attempts:,} of {attempts:,}"
 
-    def snapshot(self) -> "FormJob":
-        return replace(self, done=self.done if self.done.is_set() else threading.Event())
+
+@dataclass(frozen=True)
+class SentForm:
+    """One sending of a form, as a page shows it. If the form was used already, `work` is that of its first use."""
+
+    form: dict[str, str]
+    work: FormJob
+    path: str
+    """Of the one page that shows it."""
+    is_repeat: bool
+    is_done: bool = False
+
+    def snapshot(self) -> "SentForm":
+        is_done = self.work.done.is_set()  # First, so that the copy of finished work is whole.
+        return replace(self, is_done=is_done, work=replace(self.work))
 
     @property
     def is_busy(self) -> bool:
-        return not self.done.is_set() or self.is_mirroring
+        return not self.is_done or self.work.is_mirroring
+
+    @property
+    def refusal(self) -> TecError | None:
+        return self.work.refusal if self.is_done else None
+
+    @property
+    def is_changed(self) -> bool:
+        """The form was used already, with another button or text. A double click changes nothing."""
+        return self.form != self.work.form
+
+    @property
+    def succeeded(self) -> bool:
+        """What this sending asked for was done, by it or by the same form just before it."""
+        return self.is_done and not self.refusal and not self.is_changed
+
+    @property
+    def unrecorded(self) -> dict[str, str]:
+        return typed_in(self.form) if self.refusal or self.is_changed else {}
+
+    def kept(self, name: str, action: str = "") -> str:
+        """What to put in a field again: only after a refusal, and only beside the button that was pressed."""
+        return self.form.get(name, "") if self.refusal and self.form.get("action", "") == action else ""
 
 
 class FormJobs:
-    """The work of each form that was sent, by the form's ticket."""
+    """The forms that were sent. A ticket is used up by the first work that is not refused."""
 
     def __init__(self, lab: Lab) -> None:
         self._lab = lab
-        self._jobs: dict[str, FormJob] = {}
-        self._latest: FormJob | None = None
+        self._by_ticket: dict[str, FormJob] = {}
+        self._sent: dict[str, SentForm] = {}
         self._lock = threading.Lock()
 
     def open_lab(self, observer: Observer | None = None) -> AbstractContextManager[Home]:
         return opened(self._lab.path, observer or Observer())
 
-    def find(self, ticket: str) -> FormJob | None:
-        return self._jobs.get(ticket)
-
-    def typed_reason(self, job: FormJob | None) -> str:
-        """Only until the next form is sent, so that going back never offers an old reason for a new decision."""
-        return job.reason if job and job.refusal and job is self._latest else ""
-
     def page_values(self) -> dict[str, Any]:
         """A copy of the job, made before the lab is read: a page never says that work is done, and shows it undone."""
-        job = self.find(request.args.get("job", ""))
-        return {"job": job and job.snapshot(), "reason": self.typed_reason(job), "ticket": secrets.token_hex(8)}
+        sent = self._sent.get(request.args.get("job", ""))
+        job = sent.snapshot() if sent and sent.path == request.path else None
+        return {"job": job, "ticket": secrets.token_hex(8)}
 
-    def submit(self, ticket: str, reason: str, work: Work) -> None:
+    def submit(self, work: Work, path: str, **query: str) -> Response:
+        """Start the work of the form in this request, unless its ticket is used, and go to the page at `path`."""
+        form, key = form_with("ticket"), secrets.token_hex(8)
         with self._lock:
-            job = self._jobs.get(ticket)
-            if not job or job.refusal:
-                job = self._jobs[ticket] = self._latest = FormJob(reason)
+            job = self._by_ticket.get(form["ticket"])
+            is_repeat = bool(job and not job.refusal)
+            if not job or not is_repeat:
+                job = self._by_ticket[form["ticket"]] = FormJob(form)
                 threading.Thread(target=self._carry_out, args=(job, work), daemon=True).start()
+            self._sent[key] = SentForm(form, job, path, is_repeat)
         job.done.wait(WAIT_SECONDS)
+        return redirect(f"{quote(path)}?{urlencode(query | {'job': key})}", 303)
 
     def _carry_out(self, job: FormJob, work: Work) -> None:
+        live = []
         try:
             with self.open_lab(job) as home:
-                job.decision = work(home)
-                job.is_mirroring = bool(job.decision and job.decision.action != "rejected" and home.is_mirrored)
+                job.result = work(home)
+                if isinstance(job.result, Decision) and job.result.action != "rejected" and home.is_mirrored:
+                    live, job.is_mirroring = [job.result.capacity], True
         except TecError as error:
             job.refusal = error
         except Exception as error:  # Nobody would see it in this thread, and the page would wait for ever.
             logger.debug("The page's work was stopped by %s", type(error).__name__)
             job.refusal = Unfinished(without_credentials(str(error)), "Mend that, and try again.")
         job.done.set()
-        if job.decision and job.is_mirroring:
-            update_mirror(self._lab.path, MirrorUpdate(live=[job.decision.capacity]), job.warn)
+        if live:
+            update_mirror(self._lab.path, MirrorUpdate(live=live), job.warn)
             job.is_mirroring = False
+
+
+def typed_in(form: dict[str, str]) -> dict[str, str]:
+    return {name: form[name] for name in TYPED_FIELDS if form.get(name, "").strip()}
 
 
 def form_with(*fields: str) -> dict[str, str]:

@@ -1,8 +1,6 @@
 """The queue, a capacity's history, and a version with its decision."""
 
-from urllib.parse import urlencode
-
-from flask import Blueprint, redirect
+from flask import Blueprint
 from werkzeug import Response
 
 from tec_evolve.api import Lab
@@ -46,8 +44,6 @@ def blueprint(lab: Lab, jobs: FormJobs, root: str) -> Blueprint:
                 raise BadInput("A decision needs an action and a reason.")
             return decide(home, reference, Choice(action), reason, seen)
 
-        ticket = f"{form['ticket']}-{action}"
-        jobs.submit(ticket, reason, work)
-        return redirect(f"{root}/{name}/{label}?{urlencode({'job': ticket})}", 303)
+        return jobs.submit(work, f"{root}/{name}/{label}")
 
     return routes
