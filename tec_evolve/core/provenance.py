@@ -141,6 +141,14 @@ class Cluster(Record):
         return f"{self.cause} ({', '.join(self.about)})" if self.about else self.cause
 
 
+class OpenScore(Record):
+    """A capacity's mean on the open tasks that a search had run it on."""
+
+    digest: str
+    score: float
+    tasks: int
+
+
 class Provenance(Record):
     proposer: str = "person"
     runs: list[Run] = Field(default_factory=list)
@@ -159,5 +167,6 @@ class Provenance(Record):
     rebased_from: str | None = None
     search: str = Field("", description="The search that it is a step of, or the result of")
     gain: Gain | None = Field(None, description="On open tasks, over the step before it or else over its parent")
+    open_scores: list[OpenScore] = Field(default_factory=list, description="Its own, and those of what it followed")
     is_step: bool = Field(False, description="A step on the way to a candidate. It is never gated, and never live")
     steps: list[str] = Field(default_factory=list, description="The commits of the search's steps before it, in order")

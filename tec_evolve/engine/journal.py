@@ -111,7 +111,7 @@ class Journal:
 
     def __init__(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        self._path = path
+        self.path = path
         self._lock = threading.Lock()
         self.mask = Mask()
         self.command = uuid.uuid4().hex
@@ -180,6 +180,10 @@ class Journal:
     def archive(self, key: str) -> str | None:
         rows = self._query("SELECT body FROM archives WHERE key = ?", key)
         return str(rows[0][0]) if rows else None
+
+    def archives(self, prefix: str) -> list[str]:
+        rows = self._query("SELECT body FROM archives WHERE key >= ? AND key < ?", prefix, f"{prefix}\x7f")
+        return [body for (body,) in rows]
 
     def keep_archive(self, key: str, archive: Record) -> None:
         self._query("REPLACE INTO archives VALUES (?, ?)", key, self._body(archive))
@@ -288,10 +292,10 @@ class Journal:
         remedy = "If it is damaged, delete it: it holds no version and no decision."
         code = getattr(error, "sqlite_errorname", "")
         if code.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PERM")):
-            remedy = f"This command has to write in {self._path.parent}. Make the lab writable, or work in a copy."
+            remedy = f"This command has to write in {self.path.parent}. Make the lab writable, or work in a copy."
         elif code.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
             remedy = "Free some disk space, and run the command again."
-        return Unfinished(f"The journal {self._path} cannot be used ({error}).", remedy)
+        return Unfinished(f"The journal {self.path} cannot be used ({error}).", remedy)
 
 
 def all_current(key: str, answered: AnsweredBy, is_current: IsCurrent) -> bool:

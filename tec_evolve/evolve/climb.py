@@ -97,6 +97,11 @@ class Climb:
         return self.weave.capacity(self.best)
 
     @property
+    def tried(self) -> list[Rival]:
+        """Every edit so far, with what has become of it."""
+        return [self.record_of(change) for change in self.weave.changes] + self.dropped
+
+    @property
     def racing_tasks(self) -> int:
         return self.trials.budget.attempts(PER_RACER)
 

@@ -21,6 +21,7 @@ from tec_evolve.evolve.budget import LEAST_SHARE, SearchBudget, attempts_for_gat
 from tec_evolve.evolve.climb import OUT_OF_BUDGET, Climb, KeptStep
 from tec_evolve.evolve.diagnosis import diagnose
 from tec_evolve.evolve.offers import Proposers
+from tec_evolve.evolve.progress import ProgressLog
 from tec_evolve.evolve.pruning import pruned
 from tec_evolve.evolve.race import FIRST_ROUND_TASKS
 from tec_evolve.evolve.results import Evolution, advice, step_of
@@ -57,22 +58,27 @@ class Search:
         self._earlier: list[Rival] = []
         self._steps: list[Version] = []
         self.id, self._number = self._first_unfinished()
+        self._log = ProgressLog(self.runner.journal, self.id, self.live, self.suites[0])
 
     def run(self, steps: int | None, patience: int | None, announce: Callable[[], None]) -> Evolution:
         """`announce` is called once the try is on record."""
         result = Evolution(capacity=self.live.capacity, live=self.live.label)
         try:
-            candidate = self._candidate_of(self.id) or self._climb(steps, patience, result)
-            if candidate:
-                result.describe(self.registry, candidate)
-                self.runner.observer.status(f"Gating {candidate} on the held-out tasks")
-                context = GateContext(self.registry, candidate, self.suites, self.runner, self.goal)
-                result.report = gatekeeper.gate(context, announce)
-                result.verdict, result.claim = result.report.verdict, result.report.claim
+            with self._log.running():
+                candidate = self._candidate_of(self.id) or self._climb(steps, patience, result)
+                if candidate:
+                    self._gate(candidate, announce, result)
         except BudgetSpent as error:
             result.stopped, result.out_of_budget = str(error), True
         result.steps = result.steps or [step_of(self.registry, step) for step in self._steps]
         return result.but(spend=self.runner.meter.spent, advice=advice(result, self.suites[0]))
+
+    def _gate(self, candidate: Version, announce: Callable[[], None], result: Evolution) -> None:
+        result.describe(self.registry, candidate)
+        self.runner.observer.status(f"Gating {candidate} on the held-out tasks")
+        context = GateContext(self.registry, candidate, self.suites, self.runner, self.goal)
+        result.report = gatekeeper.gate(context, announce)
+        result.verdict, result.claim = result.report.verdict, result.report.claim
 
     def _first_unfinished(self) -> tuple[str, int]:
         """The same command takes up the search that it left. After one has ended, it starts the next."""
@@ -116,7 +122,8 @@ class Search:
             capacity = pruned(climb)
             is_ahead = bool(climb.best) and self._measure(capacity)
         spend = runner.journal.settle(account)
-        result.tried = [climb.record_of(change) for change in climb.weave.changes] + climb.dropped
+        result.tried = climb.tried
+        self._log.update(climb, capacity, result.stopped)
         if not is_ahead:
             runner.journal.keep_archive(self.id, Fruitless(tried=result.tried))
             return None
@@ -126,7 +133,7 @@ class Search:
         runner, live = self.runner, self._live_capacity
         gate_attempts = attempts_for_gate(self.suites, runner.settings.policy, runner.gateway.is_deterministic(live))
         budget = SearchBudget(runner.meter.caps, default_calls(self.suites[0]), gate_attempts, live.usual_calls)
-        trials = Trials(runner, self.suites[0], budget)
+        trials = Trials(runner, self.suites[0], budget, after_batch=self._log_progress)
         proposers = Proposers(self.proposers, self.proposer_model, trials, self.suites, self.id)
         for version in self.registry.versions(self.live.capacity):
             if version.parent != self.live.id:
@@ -147,6 +154,9 @@ class Search:
                     change.races_alone = True
                 break
         return climb
+
+    def _log_progress(self) -> None:
+        self._log.update(self.climb, self.climb.capacity)
 
     def _require_room(self) -> None:
         """The search shrinks to fit a cap, but is of no use if its gate cannot be paid for afterwards."""
@@ -175,6 +185,7 @@ class Search:
             self._steps.append(step)
             news = f"{step.label}, {points(kept.gain.mean)} points: {excerpt(self.registry.origin(step).reason, 70)}"
             news += f" · best {scores.score:.0%}"
+        self._log_progress()
         spent = f"{budget.spent.calls:,} of {budget.calls:,} calls, {money_spent(budget.spent)}"
         # A pipe shows no status line, so the news has the score and the spend too.
         observer.tell(f"Step {climb.steps}: {news} · {budget.spent.calls:,} calls")
@@ -199,6 +210,7 @@ class Search:
             cluster=clusters[0] if clusters else None,
             rivals=kept.rivals,
             gain=kept.gain.interval,
+            open_scores=climb.trials.open_scores(climb.weave.capacity(kept.before), climb.capacity),
             spend=climb.trials.budget.spent,
         )
         return self.registry.propose(self.live, climb.capacity, _summary(kept.after - kept.before), provenance)
@@ -216,6 +228,7 @@ class Search:
         provenance = self._provenance(climb.best, live).but(
             rivals=tried,
             gain=climb.trials.lead(capacity, live).interval,
+            open_scores=climb.trials.open_scores(live, *map(self.registry.load, self._steps[-1:]), capacity),
             parent_select_score=climb.trials.scores(live, "select").score,
             boundary=diagnose(capacity, climb.trials.first_outcomes(capacity, "select")),
             spend=spend,

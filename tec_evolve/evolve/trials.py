@@ -2,13 +2,13 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from pydantic import Field
 
 from tec_evolve.core.attempt import Attempt, Spend, total
 from tec_evolve.core.capacity import Capacity
-from tec_evolve.core.provenance import Run
+from tec_evolve.core.provenance import OpenScore, Run
 from tec_evolve.core.record import Record
 from tec_evolve.core.task import Split, Task
 from tec_evolve.core.verdict import PartEffect
@@ -35,8 +35,11 @@ class Bill(Record):
 
 
 class Trials:
-    def __init__(self, runner: Runner, suite: Suite, budget: SearchBudget) -> None:
+    def __init__(
+        self, runner: Runner, suite: Suite, budget: SearchBudget, after_batch: Callable[[], None] = lambda: None
+    ) -> None:
         self.runner, self.suite, self.budget = runner, suite, budget
+        self._after_batch = after_batch
         self.train = _with_verifiers(suite, "train")
         self.select = _with_verifiers(suite, "select")
         self._outcomes: dict[str, dict[str, list[Outcome]]] = defaultdict(lambda: defaultdict(list))
@@ -68,6 +71,8 @@ class Trials:
         for job, outcome in self._attempt(title, jobs, bill):
             self._outcomes[job.capacity.digest][job.task.id].append(outcome)
         self.charge(bill)
+        if jobs:
+            self._after_batch()
 
     def run_aside(self, capacity: Capacity, tasks: Sequence[Task], bill: Bill) -> list[Outcome]:
         """A proposer's own trial. The search learns nothing from it, since the proposer chose what to try."""
@@ -121,6 +126,15 @@ class Trials:
 
     def scores(self, capacity: Capacity, split: Split | None = None) -> ScoreTable:
         return ScoreTable.of((outcome.task, outcome.attempt) for outcome in self.outcomes(capacity, split))
+
+    def open_scores(self, *capacities: Capacity) -> list[OpenScore]:
+        """Of those that have run."""
+        found = []
+        for capacity in {capacity.digest: capacity for capacity in capacities}.values():
+            table = self.scores(capacity)
+            if table.by_task:
+                found.append(OpenScore(digest=capacity.digest, score=table.score, tasks=len(table.by_task)))
+        return found
 
     def lead(self, capacity: Capacity, over: Capacity) -> Estimate:
         """On the tasks that both have run."""

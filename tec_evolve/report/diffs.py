@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from tec_evolve.core.wording import count, excerpt
-from tec_evolve.lab.history.diff import Diff, FileDiff
+from tec_evolve.lab.history.diff import Diff
+from tec_evolve.registry.file_diffs import FileDiff
 from tec_evolve.report.screen import Screen
 
 LINE_STYLES = {"+": "green", "-": "red", "@": "dim cyan"}

@@ -7,7 +7,7 @@ from tec_evolve.core.events import Settled
 from tec_evolve.core.provenance import Cluster, Flip, Provenance
 from tec_evolve.core.record import Record
 from tec_evolve.core.verdict import PartEffect, Verdict
-from tec_evolve.lab.history.diff import FileDiff, diff_from_parent
+from tec_evolve.lab.history.diff import diff_from_parent
 from tec_evolve.lab.history.log import VersionSummary, summarise
 from tec_evolve.lab.history.searches import SearchStory, predecessor, search_story
 from tec_evolve.lab.history.timeline import (
@@ -21,6 +21,7 @@ from tec_evolve.lab.history.timeline import (
 )
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.staleness import Seen, seen_of
+from tec_evolve.registry.file_diffs import FileDiff
 from tec_evolve.registry.ledger import Registry
 from tec_evolve.registry.rollouts import settled_of
 from tec_evolve.registry.state import Version

@@ -16,13 +16,14 @@ from tec_evolve.gate.gatekeeper import require_goal_allowed
 from tec_evolve.gate.judges import judge_records, require_fit
 from tec_evolve.host import sandbox
 from tec_evolve.lab.decide import approve
-from tec_evolve.lab.history.diff import FileDiff, diff_from_parent
+from tec_evolve.lab.history.diff import diff_from_parent
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.options import Names, RunOptions, option
 from tec_evolve.lab.share.push_pull import OFFLINE, announce_try, reach_remote
 from tec_evolve.models.gateway import is_embedded
 from tec_evolve.models.providers.litellm_backend import Remote
 from tec_evolve.models.providers.prices import listing_of
+from tec_evolve.registry.file_diffs import FileDiff
 from tec_evolve.suites.suite import Suite
 
 

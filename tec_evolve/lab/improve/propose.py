@@ -14,11 +14,11 @@ from tec_evolve.core.task import OPEN_SPLITS
 from tec_evolve.core.wording import count, excerpt, listing
 from tec_evolve.evolve import complaints
 from tec_evolve.gate.checks import change, evidence
-from tec_evolve.lab.history.diff import FileDiff, diff_of
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.options import Names, option
 from tec_evolve.lab.setup.suite_change import require_reason
 from tec_evolve.lab.share.left_behind import require_caught_up
+from tec_evolve.registry.file_diffs import FileDiff, diff_of
 from tec_evolve.registry.rules import require_no_step
 from tec_evolve.registry.state import Version
 from tec_evolve.suites.suite import Suite
@@ -117,7 +117,7 @@ def _provenance(home: Home, name: str, options: ProposeOptions) -> Provenance:
         source = home.registry.find(f"{name}@{options.source.rpartition('@')[2]}")
         inherited = home.registry.origin(source).provenance.but(rebased_from=source.id, rivals=[])
         if inherited.is_step:  # What a person makes of a step is a candidate, and no part of its search.
-            inherited = inherited.but(is_step=False, search="", steps=[], gain=None)
+            inherited = inherited.but(is_step=False, search="", steps=[], gain=None, open_scores=[])
     runs, unknown = [], []
     for run_id in dict.fromkeys(options.run):
         if run := home.journal.run(run_id):
