@@ -12,16 +12,20 @@ TASKS_PER_PAGE = 50
 class Paging:
     number: int
     last: int
+    size: int
+    key: str
 
     @classmethod
-    def asked(cls, tasks: int) -> "Paging":
-        last = max(1, math.ceil(tasks / TASKS_PER_PAGE))
-        return cls(min(max(1, request.args.get("page", 1, type=int)), last), last)
+    def asked(cls, items: int, size: int = TASKS_PER_PAGE, key: str = "page", holding: int = 0) -> "Paging":
+        """If the address names no page under `key`, the one that holds the item at this position."""
+        last = max(1, math.ceil(items / size))
+        number = request.args.get(key, holding // size + 1, type=int)
+        return cls(min(max(1, number), last), last, size, key)
 
     @property
     def start(self) -> int:
-        return (self.number - 1) * TASKS_PER_PAGE
+        return (self.number - 1) * self.size
 
     @property
     def end(self) -> int:
-        return self.number * TASKS_PER_PAGE
+        return self.number * self.size
