@@ -25,7 +25,7 @@ from tec_evolve.core.task import Budget, Message, StepView, Task, View
 from tec_evolve.core.verifier import VerifierSpec
 from tec_evolve.models.embedded.backend import lanes
 from tec_evolve.models.gateway import is_embedded
-from tec_evolve.models.request import Reply, Request
+from tec_evolve.models.request import ProxiedRequest, Reply, Request
 from tec_evolve.suites import verifiers
 
 SEEDS = 2**31
@@ -85,8 +85,8 @@ class Child(RunningAttempt):
                 settings["max_tokens"] = max(thinking_budget(request) + 1, tokens_left)
         return super().ask(replace(request, settings=settings))
 
-    def record(self, request: Request, reply: Reply, turns: list[Message] | None = None) -> None:
-        super().record(request, reply, turns)
+    def record(self, request: Request, reply: Reply, proxied: ProxiedRequest | None = None) -> None:
+        super().record(request, reply, proxied)
         self.calls[-1].step = self.name
         self.last_reply = reply.text
         self.siblings.charge(reply.spend.but(calls=0))

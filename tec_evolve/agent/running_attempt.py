@@ -24,7 +24,7 @@ from tec_evolve.core.task import Budget, Message, View, assistant_turn
 from tec_evolve.core.wording import common_start
 from tec_evolve.host.sandbox import ProgramSandbox, require
 from tec_evolve.models.gateway import Gateway
-from tec_evolve.models.request import Reply, Request
+from tec_evolve.models.request import ProxiedRequest, Reply, Request
 
 # Part of every journal key. Raise it when the same capacity and task would make other requests.
 RUNTIME_VERSION = 1
@@ -140,6 +140,7 @@ class RunningAttempt:
     _thinking: SignedThinking = field(default_factory=SignedThinking)
     _sent: list[Message] = field(default_factory=list)
     _turns: list[Message] = field(default_factory=list)
+    _tools: list[Any] | None = None
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     @cached_property
@@ -238,29 +239,34 @@ class RunningAttempt:
         sent = request.model, request.messages, request.settings, request.tools
         return self.sharing.once(sent, lambda: self.gateway.complete(request))
 
-    def record(self, request: Request, reply: Reply, turns: list[Message] | None = None) -> None:
-        """`turns` is the conversation in a form to read, where the request's messages are not that."""
+    def record(self, request: Request, reply: Reply, proxied: ProxiedRequest | None = None) -> None:
         if reply.spend.cost is None:  # An external agent chooses its own models, and does not go through `ask`.
             self._require_price(request.model)
         with self._lock:
             messages = request.messages
             kept = common_start(self._sent, messages)
-            new_turns = None if turns is None else turns[common_start(self._turns, turns) :]
-            self._sent, self._turns = list(messages), turns or []
+            turns = proxied.turns if proxied else []
+            kept_turns = common_start(self._turns, turns)
+            tools = proxied.tools if proxied else request.tools
+            settings = proxied.settings if proxied else reply.sent_settings
             self.spend += reply.spend
             self.calls.append(
                 Call(
                     model=request.model,
                     answered_by=reply.answered_by,
                     settings=request.settings,
+                    sent_settings=None if settings == request.settings else settings,
                     tools=[tool["function"]["name"] for tool in request.tools],
+                    tool_definitions=None if tools == self._tools else tools,
                     kept=kept,
                     added=messages[kept:],
                     reply=assistant_turn(reply.text, reply.message.get("tool_calls") or []),
-                    turns=new_turns,
+                    turns=turns[kept_turns:] if proxied else None,
+                    kept_turns=kept_turns,
                     spend=reply.spend,
                 )
             )
+            self._sent, self._turns, self._tools = list(messages), turns, list(tools)
 
     def add_spend(self, spend: Spend) -> None:
         """Of a request that is no generation, and so is not among the calls."""
@@ -283,7 +289,7 @@ class RunningAttempt:
         self.transcript += part.transcript
         self.children += part.children
         self.suggestions += part.suggestions
-        self._sent = []
+        self._sent, self._tools = [], None
 
     @contextmanager
     def timing(self) -> Iterator[None]:

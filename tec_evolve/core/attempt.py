@@ -120,13 +120,18 @@ class Call(Record):
     model: str
     answered_by: str
     settings: dict[str, object] = Field(default_factory=dict)
+    sent_settings: dict[str, object] | None = Field(None, description="Where they were not sent as in `settings`")
     tools: list[str] = Field(default_factory=list)
+    tool_definitions: list[JsonValue] | None = Field(
+        None, description="As they were sent. None if they are those of the call before it, or it was stored without"
+    )
     kept: int = 0
     added: list[Message]
     reply: Message | None = Field(None, description="Its text and its calls of tools. None if it was stored without")
     turns: list[Message] | None = Field(
         None, description="Of an external agent, whose `added` is bare text: the new turns"
     )
+    kept_turns: int = Field(0, description="How many turns of the call before it come before `turns`")
     spend: Spend
     step: str = Field("", description="The step of a workflow, or the child, that made it")
 

@@ -1,5 +1,6 @@
 """Runs, and where a version came from."""
 
+from datetime import datetime
 from enum import StrEnum
 
 from pydantic import Field
@@ -55,6 +56,7 @@ class Run(Record):
     capacity: str
     version: str
     digest: str
+    at: datetime | None = Field(None, description="When it ended. None if it was stored without")
     suite: str = ""
     split: str = ""
     tasks: list[str] = Field(default_factory=list)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 
 from tec_evolve.core.attempt import Attempt, Output, Spend, Waits
 from tec_evolve.core.capacity import Capacity
@@ -58,7 +59,7 @@ def run_tasks(
     try:
         run = _tally(runner, title, jobs, draft).run(subject, suite.name if suite else "", split)
         run = run.with_lost(runner.meter.written_off.since(written_off))
-        run = run.but(picked=picked, seal=suite.seal if suite else "")
+        run = run.but(at=datetime.now(UTC), picked=picked, seal=suite.seal if suite else "")
         return runner.journal.keep_run(run, draft)
     finally:
         runner.journal.drop_draft(draft)

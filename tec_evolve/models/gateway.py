@@ -113,13 +113,16 @@ class Gateway:
         settings.pop("temperature", None)
         if request.model not in self._fixed_temperature:
             try:
-                return self._complete(replace(request, settings=settings | {"temperature": preferred}))
+                return self._complete_with(request, settings | {"temperature": preferred})
             except BadSetting as refusal:
                 if not refusal.about_temperature:
                     raise
                 logger.info("%s takes only its default temperature", request.model)
                 self._fixed_temperature.add(request.model)
-        return self._complete(replace(request, settings=settings))
+        return self._complete_with(request, settings)
+
+    def _complete_with(self, request: Request, settings: dict[str, Any]) -> Reply:
+        return replace(self._complete(replace(request, settings=settings)), sent_settings=settings)
 
     def complete_as_json(self, request: Request, schema: dict[str, Any]) -> Reply:
         """Holds the model to the schema if it is listed as able to follow one. Otherwise the prompt must do."""

@@ -25,6 +25,15 @@ class Request:
 
 
 @dataclass(frozen=True)
+class ProxiedRequest:
+    """What an external agent sent, in a form to read. Its `Request` holds only bare text."""
+
+    turns: list[Message]
+    settings: dict[str, Any]
+    tools: list[Any]
+
+
+@dataclass(frozen=True)
 class Reply:
     message: Message
     ending: Ending
@@ -32,6 +41,8 @@ class Reply:
     spend: Spend
     answer: str | None = None
     """Given where the message also holds commentary, which goes back to the model and is no part of the answer."""
+    sent_settings: dict[str, Any] | None = None
+    """Given where the request left a setting to be decided."""
 
     @property
     def text(self) -> str:

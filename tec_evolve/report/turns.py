@@ -1,7 +1,7 @@
 """An attempt as the turns that a person would read: what was sent, what came back, and the calls of tools."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from tec_evolve.agent.kernel.children import FIRST_TRY
@@ -19,27 +19,39 @@ class ShownTurn:
     text: str
     calls: tuple[str, ...] = ()
     cost: str = field(default="", compare=False)
+    call_ids: tuple[str, ...] = field(default=(), compare=False)
+    result_of: str = field(default="", compare=False)
 
 
-def turns_of(output: Output, child: str | None = None) -> list[ShownTurn]:
-    """With `child`, that one's own turns. Without, those of all who are not in the tree of children."""
-    names = {result.name for _, result in flattened(output.children)}
+def turns_of(output: Output) -> list[ShownTurn]:
+    """Those of all who are not in the tree of children."""
+    children = {result.name for _, result in flattened(output.children)}
+    calls = [(call, added) for call, added in new_messages(output.calls) if maker_of(call) not in children]
+    return turns_in(calls) or [turn_of(message) for message in output.dialogue]
+
+
+def turns_in(calls: Iterable[tuple[Call, list[Message]]]) -> list[ShownTurn]:
+    """`calls` are some of `new_messages`."""
     turns: list[ShownTurn] = []
     replies: set[ShownTurn] = set()
-    for call, added in _new_messages(output.calls):
-        owner = call.step.rpartition(FIRST_TRY)[0] or call.step
-        if (owner if owner in names else None) != child:
-            continue
-        turns += [turn for turn in map(_turn, added) if turn not in replies]  # A reply is sent back with what follows.
+    for call, added in calls:
+        turns += [
+            turn for turn in map(turn_of, added) if turn not in replies
+        ]  # A reply is sent back with what follows.
         if call.reply:
-            turns.append(_turn(call.reply, _cost(call)))
+            turns.append(turn_of(call.reply, _cost(call)))
             replies.add(turns[-1])
         else:
             turns.append(ShownTurn("call", "", cost=_cost(call)))
-    return turns or [_turn(message) for message in output.dialogue if not child]
+    return turns
 
 
-def _new_messages(calls: list[Call]) -> Iterator[tuple[Call, list[Message]]]:
+def maker_of(call: Call) -> str:
+    """The step or the child. Empty for the main agent."""
+    return call.step.removesuffix(FIRST_TRY)
+
+
+def new_messages(calls: list[Call]) -> Iterator[tuple[Call, list[Message]]]:
     """What each call added to its own step's conversation. Other steps' calls may lie between two of them."""
     sent: list[Message] = []
     by_step: dict[str, list[Message]] = {}
@@ -87,12 +99,14 @@ def _value_text(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _turn(message: Message, cost: str = "") -> ShownTurn:
-    calls = []
+def turn_of(message: Message, cost: str = "") -> ShownTurn:
+    calls, ids = [], []
     for call in message.get("tool_calls") or []:
         function = call.get("function") or call.get("custom") or {}
         calls.append(call_text(function.get("name", ""), function.get("arguments", function.get("input"))))
-    return ShownTurn(message["role"], text_in(message), tuple(calls), cost)
+        ids.append(str(call.get("id") or ""))
+    result_of = str(message.get("tool_call_id") or "")
+    return ShownTurn(message["role"], text_in(message), tuple(calls), cost, tuple(ids), result_of)
 
 
 def _cost(call: Call) -> str:

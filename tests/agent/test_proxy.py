@@ -221,8 +221,9 @@ def test_every_turn_of_an_outside_agent_is_readable(agent, provider, site, path)
     agent.lab.configure(limits={"task": {"calls": 2}})
     agent.run(act)
     shown = text_at(f"{site}bot/runs/{Lab(agent.lab.path).runs('bot')[0].run}")
-    said = r"assistant Let me look\. weight\(parcel=7\) \S+ · \d+ tokens · \S+ m?s"
-    assert re.search(rf"user How heavy\? {said} tool 3 kg {said} reply code-1000", shown), shown
+    said, cost = r"assistant Let me look\. weight\(parcel=7\) →", r"\S+ · \d+ tokens · \S+ m?s"
+    answered = rf"{said} 3 kg Call weight\(parcel=7\) Result 3 kg {cost}"
+    assert re.search(rf"reply code-1000 .* user How heavy\? {answered} {said} no result", shown), shown
 
 
 FIRST = stream_of([CHUNK]) + b": ping\n\n"

@@ -67,7 +67,7 @@ def test_a_run_shows_each_attempt_with_the_expected_answer(tec, provider, site):
     shown = text_at(f"{site}bot/runs/{run['run']}")
     assert "failed 1 of 1 train task, and 1 attempt had errors" in shown
     assert re.findall(r"(\w+) What is the code of parcel 7\? · attempt", shown) == ["passed", "failed", "error"]
-    assert re.search(r"assistant code-8 [^?]* expected code-7 verifier Failed, with 0\.", shown)
+    assert re.search(r"Failed with a score of 0 task [^?]*\? reply code-8 expected code-7", shown)
 
 
 def test_errors_are_no_failures(tec, provider, site):
@@ -98,7 +98,7 @@ def test_a_reply_with_text_and_a_call_shows_both(tec, provider, site):
     assert "weight(parcel=7, rush=true) → 3 kg Heavy." in printed
     shown = text_at(f"{site}bot/runs/{re.search(r'Run (.{8})', printed)[1]}")
     assert re.search(
-        r"user How heavy\? assistant Let me look. weight\(parcel=7, rush=true\) .* tool 3 kg assistant Heavy", shown
+        r"user How heavy\? assistant Let me look. weight\(parcel=7, rush=true\) → 3 kg .* assistant Heavy", shown
     )
     assert shown.count("Let me look.") == 1
 

@@ -9,7 +9,7 @@ from typing import Any
 import httpx
 
 from tec_evolve.agent.external.audience import Answer, Audience
-from tec_evolve.agent.external.contents import messages_in, settings_in, turns_in
+from tec_evolve.agent.external.contents import as_proxied, messages_in, settings_in
 from tec_evolve.agent.external.relay import Dropped, Relay
 from tec_evolve.agent.external.routes import GOOGLE_KEY_HEADER, Route, returned_headers
 from tec_evolve.agent.external.server import Incoming, Outgoing, refusal
@@ -66,7 +66,7 @@ class GenerationRelay(Relay):
         try:
             with session.calling():
                 reply = self._reply_to(request)
-                session.attempt.record(request, reply, turns_in(self.body))
+                session.attempt.record(request, reply, as_proxied(self.body))
             if self.has_begun or not self._is_unread:
                 session.note_reply(request, self.route.path, reply)
         except Dropped as error:

@@ -1,11 +1,14 @@
 """The text, the settings and the turns in an external agent's request, in any wire format."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from pydantic.alias_generators import to_snake
 
 from tec_evolve.core.task import Message, as_text, assistant_turn, tool_call
+from tec_evolve.host.secrets import without_credentials
+from tec_evolve.models.request import ProxiedRequest
 
 SYSTEM_KEYS = ("system", "instructions", "systemInstruction", "system_instruction")
 CONVERSATION_KEYS = ("messages", "input", "contents")
@@ -15,6 +18,29 @@ ROLES = dict.fromkeys(SYSTEM_KEYS, "system") | dict.fromkeys((*CONVERSATION_KEYS
 CALLS = ("tool_use", "function_call", "custom_tool_call")
 RESULTS = ("tool_result", "function_call_output", "custom_tool_call_output")
 REASONING = ("thinking", "redacted_thinking", "reasoning")
+# A request may carry the key of a server whose tools the provider is to call. No variable of ours need hold it.
+CREDENTIAL = re.compile(r"(authorization|api[-_]?key|(^|[-_]|auth|access)token|secret|password)$", re.IGNORECASE)
+LEFT_OUT = "[left out]"
+
+
+def as_proxied(body: dict[str, Any]) -> ProxiedRequest:
+    settings = {key: value for key, value in body.items() if key not in (*CONTENT_KEYS, "model")}
+    tools = body.get("tools") or []
+    listed = tools if isinstance(tools, list) else [tools]
+    return ProxiedRequest(_turns_in(body), _without_keys(settings), _without_keys(listed))
+
+
+def _without_keys(value: Any, name: str = "", is_header: bool = False) -> Any:
+    if isinstance(value, list):
+        return [_without_keys(item) for item in value]
+    if isinstance(value, dict):
+        are_headers = name.lower() == "headers" and "type" not in value  # With a type, it is a parameter's schema.
+        return {key: _without_keys(item, key, are_headers) for key, item in value.items()}
+    if not isinstance(value, str):
+        return value
+    if is_header or CREDENTIAL.search(name):
+        return LEFT_OUT
+    return without_credentials(value) if name.lower().endswith("url") else value
 
 
 def messages_in(body: dict[str, Any]) -> list[Message]:
@@ -47,7 +73,7 @@ def settings_in(body: dict[str, Any]) -> dict[str, Any]:
     googles_limit = google_field(google_field(body, "generationConfig"), "maxOutputTokens")
     if limit := settings.get("max_completion_tokens") or settings.get("max_output_tokens") or googles_limit:
         settings["max_tokens"] = limit
-    return settings
+    return dict(_without_keys(settings))
 
 
 def _strings(value: Any) -> Iterator[str]:
@@ -60,7 +86,7 @@ def _strings(value: Any) -> Iterator[str]:
         yield value
 
 
-def turns_in(body: dict[str, Any]) -> list[Message]:
+def _turns_in(body: dict[str, Any]) -> list[Message]:
     turns: list[Message] = []
     for key, role in ROLES.items():
         for turn in _turns_of(body.get(key), role):
@@ -86,15 +112,23 @@ def _turns_of(item: Any, role: str) -> list[Message]:
     if isinstance(item.get("function"), dict):
         return _turns_of(item["function"] | {"type": "function_call"}, role)
     if kind in RESULTS:
-        return _turns_of(item.get("content") or item.get("output"), "tool")
+        return [_result(item.get("content") or item.get("output"), item.get("tool_use_id") or item.get("call_id"))]
+    if item.get("role") == "tool":
+        return [_result(item.get("content"), item.get("tool_call_id"))]
     if "parts" in item:  # Google's SDK gives the system instruction the role of a user.
         return _turns_of(item["parts"], role if role == "system" else _role_of(item, role))
     if isinstance(called := google_field(item, "functionCall"), dict):
         return [assistant_turn("", [tool_call(called.get("id"), called.get("name"), called.get("args"))])]
     if isinstance(result := google_field(item, "functionResponse"), dict):
-        return [{"role": "tool", "content": as_text(result.get("response"))}]
+        return [_result(as_text(result.get("response")), result.get("id"))]
     if "role" in item:
         return _turns_of([item.get("content"), item.get("tool_calls")], str(item["role"]))
     if kind in REASONING or item.get("thought"):
         return []
     return _turns_of(item.get("text", f"[{kind or 'file'}]"), role)
+
+
+def _result(content: Any, call_id: Any) -> Message:
+    """One turn for each call, however many parts its result has."""
+    turn = {"role": "tool", "content": "\n".join(part["content"] for part in _turns_of(content, "tool"))}
+    return turn | {"tool_call_id": str(call_id)} if call_id else turn

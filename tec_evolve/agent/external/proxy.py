@@ -13,7 +13,7 @@ from urllib.parse import unquote
 import httpx
 
 from tec_evolve.agent.external.billed import GenerationRelay, MeteredRelay
-from tec_evolve.agent.external.contents import messages_in, settings_in, turns_in
+from tec_evolve.agent.external.contents import as_proxied, messages_in, settings_in
 from tec_evolve.agent.external.presets import key_variable
 from tec_evolve.agent.external.relay import Relay
 from tec_evolve.agent.external.routes import GOOGLE_ADDRESS_VARIABLE, PROVIDERS, Route, with_key_in_header
@@ -155,7 +155,7 @@ def _answer_embedded(session: ProxySession, route: Route, body: dict[str, Any]) 
     request = Request(body["model"], messages_in(body), settings, seed=attempt.seed)
     with session.calling():
         reply = attempt.complete(request)
-        attempt.record(request, reply, turns_in(body))
+        attempt.record(request, reply, as_proxied(body))
     session.note_reply(request, route.path, reply)
     content_type, data = openai_chat.written(reply, bool(body.get("stream")))
     return Outgoing(200, [("Content-Type", content_type)], data)

@@ -20,13 +20,13 @@ from tec_evolve.report import (
     turns,
     verdicts,
 )
-from tec_evolve.report.pages import plots
+from tec_evolve.report.pages import attempts, direction, plots
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; base-uri 'none'"
 
 
 def page(template: str, **values: Any) -> str:
-    return screen.plain(templates().get_template(f"{template}.html").render(values))
+    return direction.with_isolates(screen.plain(_page_templates().get_template(f"{template}.html").render(values)))
 
 
 def around_difference(text: str, other: str) -> tuple[str, str, str]:
@@ -38,7 +38,12 @@ def around_difference(text: str, other: str) -> tuple[str, str, str]:
 
 def _whole_dates(text: str) -> Markup:
     """A browser would break a date at its hyphens."""
-    return Markup(re.sub(r"\d{4}-\d\d-\d\d", r"<time>\g<0></time>", str(escape(text))))
+    return Markup(re.sub(r"\d{4}-\d\d-\d\d", r"<time>\g<0></time>", str(escape(direction.with_marks(text)))))
+
+
+@cache
+def _page_templates() -> Any:
+    return templates().overlay(finalize=direction.with_marks, cache_size=-1)
 
 
 @cache
@@ -58,6 +63,7 @@ def templates() -> Any:
         "history": history,
         "searches": searches,
         "turns": turns,
+        "attempts": attempts,
         "rollout_text": overview.rollout_text,
         "gain_text": screen.gain_text,
         "from_difference": wording.from_difference,
@@ -73,6 +79,7 @@ def templates() -> Any:
     environment.filters |= {
         "when": lambda moment: _whole_dates(screen.when(moment)),
         "whole_dates": _whole_dates,
+        "diff_line": direction.diff_line,
         "person": screen.person,
         "interval": screen.interval,
         "json": partial(json.dumps, indent=1, ensure_ascii=False),
