@@ -13,7 +13,7 @@ from tec_evolve import Lab
 from tec_evolve.agent.external.contents import as_proxied
 from tec_evolve.core.attempt import Call, Output, Spend
 from tec_evolve.report.pages import cited
-from tec_evolve.report.pages.attempts import files_in, transcript_of
+from tec_evolve.report.pages.attempts import files_in, work_of
 
 TOOLS = 'def weight(parcel: int) -> str:\n    """Weigh a parcel on the scales."""\n    return f"{parcel} kg"\n'
 # The left edge of the first character of some words, wherever they first stand in an element.
@@ -57,7 +57,9 @@ def test_a_run_is_dated_links_each_task_and_shows_the_whole_request(tec, provide
     tab.locator(".requests .use summary").first.click()
     settings = tab.locator(".requests .row > div > pre").all_inner_texts()
     assert sorted(settings) == ["max_tokens: 77", "temperature: 0.3"]
-    assert list(map(json.loads, tab.locator(".requests .use pre").all_text_contents())) == provider.requests[-1]["tools"]
+    assert (
+        list(map(json.loads, tab.locator(".requests .use pre").all_text_contents())) == provider.requests[-1]["tools"]
+    )
     assert KEY not in tab.content()
 
 
@@ -83,7 +85,7 @@ def test_each_call_of_an_external_chain_is_a_step_with_all_that_it_was_given():
 
     calls = [call([system, {"role": "user", "content": "Draft"}], "Long", 0)]
     calls.append(call([{"role": "user", "content": "Shorten: Long"}], "Short", 1))
-    steps = [([turn.text for turn in step.turns], step.said) for step in transcript_of(Output(calls=calls)).steps]
+    steps = [([turn.text for turn in step.turns], step.said) for step in work_of(Output(calls=calls)).steps]
     assert steps == [(["Be kind.", "Draft"], "Long"), (["Be kind.", "Shorten: Long"], "Short")]
 
 
@@ -99,7 +101,7 @@ def test_an_external_agents_request_is_kept_as_sent_but_for_keys():
     assert (sent.tools[0], list(sent.settings)) == (lookup, list(settings))
     assert not re.search(r"s\d", repr(sent))
     call = Call(model="m", answered_by="m", added=[], turns=sent.turns, spend=Spend())
-    uses = transcript_of(Output(calls=[call])).turns[0].uses
+    uses = work_of(Output(calls=[call])).turns[0].uses
     assert [(use.call, use.result) for use in uses] == [("a()", "one\ntwo"), ("b()", "")]
 
 

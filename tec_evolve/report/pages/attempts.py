@@ -55,7 +55,7 @@ class ShownChild:
 
 
 @dataclass(frozen=True)
-class Transcript:
+class ShownWork:
     turns: list[FoldedTurn]
     """Of the main agent."""
     steps: list[ShownStep]
@@ -66,7 +66,7 @@ class Transcript:
     """Calls of tools, where no turn holds any."""
 
 
-def transcript_of(output: Output) -> Transcript:
+def work_of(output: Output) -> ShownWork:
     calls = list(new_messages(output.calls))
     by_maker: dict[str, NewMessages] = defaultdict(list)
     for call, added in calls:
@@ -83,7 +83,7 @@ def transcript_of(output: Output) -> Transcript:
     other_uses = []
     if not any(call.reply and call.reply.get("tool_calls") for call in output.calls) and not _has_uses(turns):
         other_uses = [ToolUse(call_text(act.name, act.arguments), result=act.result) for act in output.actions or []]
-    return Transcript(turns, chain or _steps(of_steps, output.transcript), children, dialogue, other_uses)
+    return ShownWork(turns, chain or _steps(of_steps, output.transcript), children, dialogue, other_uses)
 
 
 def _has_uses(turns: list[FoldedTurn]) -> bool:
