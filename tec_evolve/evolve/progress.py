@@ -62,7 +62,8 @@ class ProgressLog:
         self._best: Capacity | None = None
         now = datetime.now(UTC)
         fresh = SearchProgress(search=search, start=live.id, suite=suite.name, seal=suite.seal, began=now, updated=now)
-        self._progress = progress_of(journal, live.capacity, search) or fresh
+        earlier = journal.archive(self._key)
+        self._progress = SearchProgress.model_validate_json(earlier) if earlier else fresh
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -119,11 +120,6 @@ class ProgressLog:
     def _save(self, **changes: object) -> None:
         self._progress = self._progress.but(**changes, updated=datetime.now(UTC))
         self._journal.keep_archive(self._key, self._progress)
-
-
-def progress_of(journal: "Journal", capacity: str, search: str) -> SearchProgress | None:
-    body = journal.archive(_progress_key(capacity, search))
-    return SearchProgress.model_validate_json(body) if body else None
 
 
 def progress_of_all(journal: "Journal", capacity: str) -> list[SearchProgress]:

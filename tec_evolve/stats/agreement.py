@@ -32,7 +32,7 @@ def figures_of(rulings: Sequence[Ruling]) -> JudgeFigures:
     return JudgeFigures(
         labels=len(rulings),
         agreement=agreement,
-        agreement_interval=_wilson(agreement, len(rulings)),
+        agreement_interval=wilson(agreement, len(rulings)),
         kappa=_kappa(cells),
         kappa_interval=_kappa_interval(cells),
         bad_replies=false_passes + right_fails,
@@ -59,7 +59,8 @@ def _kappa_interval(cells: list[int]) -> Interval:
     return Interval(low=min(found, percentile(kappas, 0.025)), high=max(found, percentile(kappas, 0.975)))
 
 
-def _wilson(share: float, size: int) -> Interval:
+def wilson(share: float, size: int) -> Interval:
+    """The 95% interval of a share."""
     middle = (share + Z**2 / (2 * size)) / (1 + Z**2 / size)
     half = Z * math.sqrt(share * (1 - share) / size + Z**2 / (4 * size**2)) / (1 + Z**2 / size)
     return Interval(low=max(0.0, middle - half), high=min(1.0, middle + half))

@@ -9,7 +9,7 @@ from werkzeug.serving import BaseWSGIServer, make_server
 from tec_evolve.api import Lab
 from tec_evolve.core.errors import TecError
 from tec_evolve.report.pages.html import POLICY, page
-from tec_evolve.ui import compare, lines, runs, versions
+from tec_evolve.ui import compare, lines, runs, searches, versions
 from tec_evolve.ui.forms import FormJobs
 
 LOOPBACK = "127.0.0.1"
@@ -27,7 +27,7 @@ def serve(lab: Lab, port: int) -> tuple[BaseWSGIServer, str]:
     root, app = f"/{secrets.token_urlsafe(18)}", Flask(__name__, static_folder=None)
     app.config.update(MAX_CONTENT_LENGTH=MAX_FORM_BYTES, TRUSTED_HOSTS=[LOOPBACK, "localhost"])
     jobs = FormJobs(lab)
-    for pages in (versions, lines, runs, compare):
+    for pages in (versions, lines, runs, compare, searches):
         app.register_blueprint(pages.blueprint(lab, jobs, root), url_prefix=root)
 
     @app.before_request

@@ -6,9 +6,13 @@ from werkzeug import Response
 from tec_evolve.api import Lab
 from tec_evolve.core.errors import BadInput
 from tec_evolve.lab.decide import Choice, Decision, decide
+from tec_evolve.lab.history.search_tree import running_searches
+from tec_evolve.lab.history.status import status
+from tec_evolve.lab.history.versions import story
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.staleness import Seen
 from tec_evolve.report.pages.html import page
+from tec_evolve.report.pages.version import version_page
 from tec_evolve.ui.forms import FormJobs, form_with
 
 
@@ -17,7 +21,9 @@ def blueprint(lab: Lab, jobs: FormJobs, root: str) -> Blueprint:
 
     @routes.get("/")
     def queue() -> str:
-        return page("queue", root=root, status=lab.status())
+        with jobs.open_lab() as home:
+            running = {name: running_searches(home, name) for name in home.registry.capacity_names}
+            return page("queue", root=root, status=status(home, None), running=running)
 
     @routes.get("/<name>/")
     def lineage(name: str) -> str:
@@ -27,7 +33,9 @@ def blueprint(lab: Lab, jobs: FormJobs, root: str) -> Blueprint:
     def version(name: str, label: str) -> tuple[str, int]:
         values = jobs.page_values()
         was_refused = values["job"] and values["job"].refusal
-        return page("version", root=root, story=lab.why(f"{name}@{label}"), **values), 409 if was_refused else 200
+        with jobs.open_lab() as home:
+            shown = version_page(home, story(home, home.registry.find(f"{name}@{label}")), root, **values)
+        return shown, 409 if was_refused else 200
 
     @routes.post("/<name>/<label>")
     def decide_on(name: str, label: str) -> Response:

@@ -1,13 +1,19 @@
 """A version's page: served, or as the HTML report, which holds what the served page only links to."""
 
 from datetime import UTC, datetime
+from typing import Any
 
 from tec_evolve.lab.history.versions import Story
 from tec_evolve.lab.home import Home
 from tec_evolve.report.pages.cited import cited_attempts
 from tec_evolve.report.pages.html import page
+from tec_evolve.report.pages.search import view_of_version
+
+
+def version_page(home: Home, story: Story, root: str | None, **values: Any) -> str:
+    return page("version", story=story, root=root, search=view_of_version(home, story), **values)
 
 
 def report_page(home: Home, story: Story) -> str:
     cited = cited_attempts(home, story.provenance.runs)
-    return page("version", story=story, root=None, job=None, cited=cited, made_at=datetime.now(UTC))
+    return version_page(home, story, root=None, job=None, cited=cited, made_at=datetime.now(UTC))
