@@ -1,0 +1,198 @@
+"""A simulation: the time to serve each view of the review page, with 30 steps and 200 tasks and with ten times both.
+
+python benchmarks/pages.py [--keep FOLDER] [one] [many]
+
+`one` has all its steps in one search, and `many` has five to a search. Each step adds a line to the prompt.
+The model is scripted, and the steps are copies of one real run, written to the registry and the journal.
+"""
+
+import argparse
+import html
+import re
+import tempfile
+import threading
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from statistics import median
+from typing import Any
+from urllib.parse import parse_qs, urljoin, urlsplit
+from urllib.request import ProxyHandler, build_opener
+
+from endpoint import endpoint, questions, scripted_lab
+
+from tec_evolve import Lab
+from tec_evolve.core import events as ev
+from tec_evolve.core.attempt import Observer, Spend
+from tec_evolve.core.figures import Gain
+from tec_evolve.core.provenance import Cluster, Provenance, Rival, RivalOutcome, Run
+from tec_evolve.core.record import digest
+from tec_evolve.core.verdict import PartEffect
+from tec_evolve.lab.home import Home
+from tec_evolve.lab.share.checkout import opened
+from tec_evolve.registry.state import Version
+from tec_evolve.ui import serve
+
+SIZES = (30, 200), (300, 2000)
+ROUNDS, COLD_ROUNDS = 15, 3
+GAIN = Gain(mean=0.02, low=-0.01, high=0.05)
+LOST = [Rival(proposer="reflect", summary=f"Lost edit {n}", gain=GAIN, outcome=RivalOutcome.NO_HELP) for n in range(3)]
+LINK = re.compile(r'href="([/?][^"#]*)')
+
+
+def answer(request: dict[str, Any]) -> str:
+    """Right on 40% of the questions, and on 80% once the prompt has a rule."""
+    share = 80 if "Rule" in str(request["messages"]) else 40
+    return "yes" if zlib.crc32(request["messages"][-1]["content"].encode()) % 100 < share else "no"
+
+
+def build(folder: Path, steps: int, tasks: int, searches: int) -> None:
+    """Only the first candidate is really gated. The others get a copy of its try, and all but the last go live."""
+    fifth = tasks // 5
+    ranges = {"train": range(2 * fifth), "select": range(2 * fifth, 3 * fifth), "heldout": range(3 * fifth, tasks)}
+    lab = scripted_lab(folder, **{split: questions(rows) for split, rows in ranges.items()})
+    run = lab.run("agent")
+    for search in range(searches):
+        with opened(folder, Observer()) as home:
+            if search:
+                version = home.registry.versions("agent")[-1].id
+                home.registry.record(ev.Approved(capacity="agent", version=version, policy=home.policy_digest))
+            candidate = add_search(home, run, steps // searches)
+            if search:
+                copy_first_try(home, candidate)
+        if not search:
+            lab.gate(str(candidate))
+    for version in ("agent@v1", str(candidate)):
+        for split in ("train", "select"):
+            lab.run(version, split=split)
+
+
+def add_search(home: Home, run: Run, steps: int) -> Version:
+    registry, live = home.registry, home.registry.live("agent")
+    capacity, before = registry.load(live), live
+    attempts = [attempt for task in run.tasks for attempt in home.journal.attempts_in(run.run, task)]
+    provenance = Provenance(proposer="reflect", search=digest(live.id)[:12], gain=GAIN)
+    tried, parts = [], []
+    for number in range(steps):
+        rule = f"Rule {len(capacity.prompt.splitlines())}: say yes to a question of the kind {capacity.digest[:8]}."
+        capacity = capacity.with_files({"prompt.md": f"{capacity.prompt}{rule}\n".encode()})
+        for attempt in attempts:
+            home.journal.keep_trace("draft", attempt)
+        cited = home.journal.keep_run(run.but(run=before.id[:8], version=before.label, digest=before.digest), "draft")
+        rivals = [Rival(proposer="reflect", summary=rule, gain=GAIN, outcome=RivalOutcome.CHOSEN), *LOST]
+        provenance = provenance.but(runs=[cited], spend=Spend(calls=100 * (number + 1)))
+        cluster = Cluster(cause="Says no", about=["question"], tasks=run.failed[:12])
+        before = registry.propose(live, capacity, rule, provenance.but(is_step=True, rivals=rivals, cluster=cluster))
+        provenance = provenance.but(steps=[*provenance.steps, before.id])
+        tried += rivals
+        parts.append(PartEffect(name=f"prompt.md, line {number}", text=rule, left_out=GAIN, label="unclear"))
+    candidate = registry.propose(live, capacity, "Add rules", provenance.but(rivals=tried, runs=[run]))
+    registry.record(ev.Ablated(capacity="agent", version=candidate.id, parts=parts))
+    return candidate
+
+
+def copy_first_try(home: Home, candidate: Version) -> None:
+    registry, live = home.registry, home.registry.live("agent")
+    first = registry.gated(registry.find("agent@v2"))
+    assert first and first.case
+    bound = first.verdict.bound.but(candidate=candidate.digest, parent=live.digest)
+    plan = first.case.plan.but(bound=bound, draw=candidate.id)
+    verdict = first.verdict.but(bound=bound, version=candidate.label, parent=live.label)
+    registry.record(ev.TryBegun(capacity="agent", version=candidate.id, plan=plan))
+    registry.record(first.but(version=candidate.id, verdict=verdict, case=first.case.but(plan=plan)))
+
+
+@contextmanager
+def served(lab: Lab) -> Iterator[tuple[Any, str]]:
+    server, address = serve(lab, 0)
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    try:
+        yield server.app, address
+    finally:
+        server.shutdown()
+        server.server_close()
+
+
+def fetch(address: str) -> str:
+    with build_opener(ProxyHandler({})).open(address) as response:
+        return str(response.read().decode())
+
+
+def find_views(lab: Lab) -> dict[str, str]:
+    """A path for each kind of view that links lead to from the queue. Of versions and of steps, it is the newest."""
+    views: dict[str, tuple[int, str]] = {}
+    with served(lab) as (app, root):
+        routes, reached = app.url_map.bind("127.0.0.1"), set()
+        waiting = [root, f"{root}agent/compare?a=v1&b={lab.log('agent').versions[0].version}"]  # A form leads there.
+        while waiting:
+            address = waiting.pop(0)
+            route, values = routes.match(urlsplit(address).path)
+            reached.add(route)
+            label = values.get("label", "")
+            kind = "baseline" if label == "v1" else {"v": "candidate", "s": "step"}.get(label[:1])
+            name = " ".join(filter(None, [route, kind, *(f"?{key}" for key in parse_qs(urlsplit(address).query))]))
+            number = int(label[1:] or 0)
+            if name not in views or views[name][0] < number:
+                views[name] = number, address.removeprefix(root)
+                links = {urljoin(address, html.unescape(link)) for link in LINK.findall(fetch(address))}
+                waiting += sorted(links, key=lambda link: (len(link), link), reverse=True)  # s10 before s9.
+        if missed := {rule.endpoint for rule in app.url_map.iter_rules() if "GET" in rule.methods} - reached:
+            raise SystemExit(f"No link leads to these views, so they would not be timed: {', '.join(sorted(missed))}")
+    return {name: path for name, (_, path) in sorted(views.items())}
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def first_request(lab: Lab, path: str) -> float:
+    with served(lab) as (_, root):
+        return seconds(partial(fetch, root + path))
+
+
+def figures(timers: list[Callable[[], float]], rounds: int) -> str:
+    """The two take turns, so that other load on the machine falls on both."""
+    times = [[timer() for timer in timers] for _ in range(rounds)]
+    small, large = map(median, zip(*times, strict=True))
+    return f"{1000 * small:6.0f} {1000 * large:6.0f} {large / small:5.1f}"
+
+
+def compare(labs: list[Lab]) -> None:
+    small, large = map(find_views, labs)
+    print(f"{'Median ms: small, large, ratio':46} {'served':>19}   {'as first request':>19}")
+    with served(labs[0]) as (_, small_root), served(labs[1]) as (_, large_root):
+        for name, path in large.items():
+            paths = small.get(name) or small[name.partition(" ?")[0]], path  # A short list has no second page.
+            requests = partial(fetch, small_root + paths[0]), partial(fetch, large_root + paths[1])
+            warm = figures([partial(seconds, request) for request in requests], ROUNDS)
+            cold = figures([partial(first_request, *side) for side in zip(labs, paths, strict=True)], COLD_ROUNDS)
+            print(f"{name:46} {warm}   {cold}", flush=True)
+    reports = [partial(lab.report, lab.log("agent").versions[0].reference, "html") for lab in labs]
+    print(f"{'tec report --format html':68} {figures([partial(seconds, report) for report in reports], COLD_ROUNDS)}")
+
+
+def lab_of(folder: Path, shape: str, steps: int, tasks: int) -> Lab:
+    path = folder / f"{shape}-{steps}"
+    if not path.exists():
+        with endpoint(answer=answer), tempfile.TemporaryDirectory(dir=folder) as unfinished:
+            build(Path(unfinished, "lab"), steps, tasks, searches=1 if shape == "one" else steps // 5)
+            Path(unfinished, "lab").rename(path)
+    return Lab(path)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shapes", nargs="*", default=["one", "many"])
+    parser.add_argument("--keep", type=Path, help="Build the labs in this folder, or use those that are there.")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = (arguments.keep or Path(scratch)).resolve()
+        folder.mkdir(exist_ok=True)
+        for shape in arguments.shapes:
+            print(f"\n{shape}")
+            compare([lab_of(folder, shape, *size) for size in SIZES])
