@@ -21,6 +21,7 @@ from tec_evolve.core.settings import Settings
 from tec_evolve.core.task import Budget
 from tec_evolve.core.wording import listing
 from tec_evolve.host import scratch
+from tec_evolve.host.cache import Cache
 from tec_evolve.host.files import add_lines, read_yaml, scratch_folder, staged, write_file
 from tec_evolve.host.secrets import read_env_files
 from tec_evolve.lab.options import RunOptions
@@ -118,11 +119,12 @@ def kept_suite_name(capacity: str) -> str:
 class Home:
     """A lab, opened for one command. Close it afterwards."""
 
-    def __init__(self, root: Path, observer: Observer) -> None:
+    def __init__(self, root: Path, observer: Observer, cache: Cache | None = None) -> None:
         self.root, self.observer = root, observer
+        self.cache = cache or Cache()
         read_env_files(root)
         scratch.clear_leftovers()
-        self.suite_store = SuiteStore(root / "heldout_suites")
+        self.suite_store = SuiteStore(root / "heldout_suites", self.cache)
         self._open = ExitStack()
         self._suites: dict[str, Suite] = {}
         self.registry_only = not (root / SETTINGS).is_file()
@@ -158,7 +160,7 @@ class Home:
         if not self.has_registry:
             with suppress(OSError), staged(self._registry_path) as partial:  # Another command may be first.
                 Store(partial).create(BRANCH)
-        return self._open.enter_context(closing(Registry(self._registry_path, self.root)))
+        return self._open.enter_context(closing(Registry(self._registry_path, self.root, cache=self.cache)))
 
     @cached_property
     def registry(self) -> Registry:

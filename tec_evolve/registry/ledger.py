@@ -17,10 +17,11 @@ from tec_evolve.core.errors import BadInput, Damaged, Refused, TecError, Unfinis
 from tec_evolve.core.provenance import Provenance
 from tec_evolve.core.record import LEDGER_FORMAT, hash_bytes
 from tec_evolve.core.wording import excerpt, listing
+from tec_evolve.host.cache import Cache
 from tec_evolve.host.secrets import declare_names, redact, redacted, secrets
 from tec_evolve.registry import rules
 from tec_evolve.registry.old_releases import with_true_names
-from tec_evolve.registry.state import CapacityState, State, Version, event_path, parse_stored
+from tec_evolve.registry.state import CachedState, CapacityState, State, Version, event_path, parse_stored
 from tec_evolve.registry.store import Identity, Store, identity_in
 
 logger = logging.getLogger(__name__)
@@ -42,8 +43,9 @@ def event_id_of(data: bytes) -> str:
 class Registry:
     """Reads from one consistent snapshot of the ledger. `locked` and `record` move it to the newest."""
 
-    def __init__(self, path: Path, lab: Path, draft_of: str | None = None) -> None:
+    def __init__(self, path: Path, lab: Path, draft_of: str | None = None, cache: Cache | None = None) -> None:
         self.store = Store(path)
+        self._cache = cache or Cache()
         self._lab, self._draft = lab, draft_of
         self._write_lock = FileLock(path / "tec.lock", timeout=LOCK_SECONDS)
         self._edit_lock = FileLock(path / "tec-edit.lock", timeout=LOCK_SECONDS)
@@ -70,9 +72,12 @@ class Registry:
     def refresh(self) -> None:
         self.head = self._draft or self.store.resolve(LEDGER)
         self._tree = self.store.commit_header(self.head)[0] if self.head else None
-        self.state = State(self._read)
+        self.state: State = CachedState(self._read, self._blob_at, self._cache)
         lab = self.state.lab
         declare_names([lab.id, *lab.capacities, *lab.suites, *lab.models])
+
+    def _blob_at(self, path: str) -> str | None:
+        return self.store.find(self._tree, path)
 
     def _read(self, path: str) -> bytes | None:
         data = self.store.read_path(self._tree, path)

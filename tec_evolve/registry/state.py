@@ -1,6 +1,7 @@
 """The lab's state after each event. Each ledger commit holds it as small files, so reads stay quick as it grows."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, Literal, TypeVar
 
 from pydantic import ConfigDict, Field, TypeAdapter
@@ -11,6 +12,7 @@ from tec_evolve.core.events import Event, Rollout, Settled, SuiteChanged
 from tec_evolve.core.record import LEDGER_FORMAT, Record, check_format, parse_json
 from tec_evolve.core.task import Split
 from tec_evolve.core.verdict import Goal
+from tec_evolve.host.cache import Cache
 
 VersionStatus = Literal[
     "step",
@@ -133,6 +135,9 @@ class State:
         written = self.written.get(path)
         if isinstance(written, kind):
             return written
+        return self._stored(kind, path)
+
+    def _stored(self, kind: type[Stored], path: str) -> Stored | None:
         data = self._source(path)
         return None if data is None else parse_stored(kind.model_validate_json, data, path)
 
@@ -177,6 +182,22 @@ class State:
         if not isinstance(event, kind):
             raise Damaged(f"Event {event_id} is not of the kind that the ledger says.", "Run `tec verify`.")
         return event
+
+
+class CachedState(State):
+    """Parses each file once. `blob_at` gives the hash of the file at a path, and an event's id is its own hash."""
+
+    def __init__(
+        self, source: Callable[[str], bytes | None], blob_at: Callable[[str], str | None], cache: Cache
+    ) -> None:
+        super().__init__(source)
+        self._blob_at, self._cache = blob_at, cache
+
+    def _stored(self, kind: type[Stored], path: str) -> Stored | None:
+        return self._cache.get(kind.__name__, self._blob_at(path), partial(super()._stored, kind, path))
+
+    def event(self, event_id: str) -> Event:
+        return self._cache.get("event", event_id, partial(super().event, event_id))
 
 
 PATHS: dict[type[Record], str] = {

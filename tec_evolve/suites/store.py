@@ -8,6 +8,7 @@ from pathlib import Path
 from tec_evolve.core.errors import Refused
 from tec_evolve.core.record import decode, dump_yaml, parse_json, validate
 from tec_evolve.core.task import SPLITS, Task
+from tec_evolve.host.cache import Cache
 from tec_evolve.host.files import read_file, read_folder, read_yaml, write_file
 from tec_evolve.suites.suite import Suite, SuiteFile, seal_of
 
@@ -21,8 +22,9 @@ HEADER = "# Sealed with the tasks: change it with `tec suite amend`.\n"
 
 
 class SuiteStore:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, cache: Cache | None = None) -> None:
         self.folder = folder
+        self._cache = cache or Cache()
 
     def seal_on_disk(self, name: str) -> str:
         return seal_of(*self._read(name))
@@ -40,7 +42,7 @@ class SuiteStore:
                 f"Undo the edit, or put it on record with `tec suite amend {name} --from-disk -m REASON`.",
             )
         logger.debug("The suite %s matches its seal, %.12s", name, seal)
-        return _parse(name, spec, contents)
+        return self._cache.get("suite", (name, seal), lambda: _parse(name, spec, contents), is_large=True)
 
     def open_unsealed(self, name: str) -> Suite:
         return _parse(name, *self._read(name))

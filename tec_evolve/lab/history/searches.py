@@ -33,8 +33,8 @@ def steps_before(registry: Registry, version: Version) -> list[Version]:
 
 def predecessor(registry: Registry, version: Version) -> Version | None:
     """What it is an edit of: the step before a step, or else the parent."""
-    if version.status == "step" and (earlier := steps_before(registry, version)):
-        return earlier[-1]
+    if version.status == "step" and (earlier := registry.origin(version).provenance.steps):
+        return registry.state.version(version.capacity, earlier[-1])
     return registry.parent(version)
 
 

@@ -6,14 +6,15 @@ from pathlib import Path
 
 from tec_evolve.core.attempt import Observer
 from tec_evolve.core.errors import NewerRelease, Refused, TecError
+from tec_evolve.host.cache import Cache
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.share.ignore_files import hide_from_searches
 
 
 @contextmanager
-def opened(root: Path, observer: Observer, recheck: bool = False) -> Iterator[Home]:
+def opened(root: Path, observer: Observer, recheck: bool = False, cache: Cache | None = None) -> Iterator[Home]:
     """The lab, for one command. With `recheck`, every history file is read, even if none seems to have changed."""
-    with closing(Home(root, observer)) as home:
+    with closing(Home(root, observer, cache)) as home:
         if recheck:
             home.history_files.look_again()
         join_files(home)
