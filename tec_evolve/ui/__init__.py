@@ -8,8 +8,9 @@ from werkzeug.serving import BaseWSGIServer, make_server
 
 from tec_evolve.api import Lab
 from tec_evolve.core.errors import TecError
+from tec_evolve.host.cache import MOST_FOR_A_SERVER, Cache
 from tec_evolve.report.pages.html import POLICY, page
-from tec_evolve.ui import compare, lines, runs, searches, versions
+from tec_evolve.ui import compare, lineage, lines, runs, searches, versions
 from tec_evolve.ui.forms import FormJobs
 
 LOOPBACK = "127.0.0.1"
@@ -26,8 +27,9 @@ def serve(lab: Lab, port: int) -> tuple[BaseWSGIServer, str]:
     """The server, not started yet, and its address. Every path begins with a token that other sites cannot guess."""
     root, app = f"/{secrets.token_urlsafe(18)}", Flask(__name__, static_folder=None)
     app.config.update(MAX_CONTENT_LENGTH=MAX_FORM_BYTES, TRUSTED_HOSTS=[LOOPBACK, "localhost"])
-    jobs = FormJobs(lab)
-    for pages in (versions, lines, runs, compare, searches):
+    cache = Cache(MOST_FOR_A_SERVER)
+    lab, jobs = lab._with_cache(cache), FormJobs(lab, cache)
+    for pages in (versions, lineage, lines, runs, compare, searches):
         app.register_blueprint(pages.blueprint(lab, jobs, root), url_prefix=root)
 
     @app.before_request

@@ -19,6 +19,7 @@ from werkzeug import Response
 from tec_evolve.api import Lab
 from tec_evolve.core.attempt import Observer, Spend
 from tec_evolve.core.errors import BadInput, TecError, Unfinished
+from tec_evolve.host.cache import Cache
 from tec_evolve.host.secrets import without_credentials
 from tec_evolve.lab.decide import Decision
 from tec_evolve.lab.home import Home
@@ -104,14 +105,15 @@ class SentForm:
 class FormJobs:
     """The forms that were sent. A ticket is used up by the first work that is not refused."""
 
-    def __init__(self, lab: Lab) -> None:
-        self._lab = lab
+    def __init__(self, lab: Lab, cache: Cache) -> None:
+        self._lab, self._cache = lab, cache
         self._by_ticket: dict[str, FormJob] = {}
         self._sent: dict[str, SentForm] = {}
         self._lock = threading.Lock()
 
-    def open_lab(self, observer: Observer | None = None) -> AbstractContextManager[Home]:
-        return opened(self._lab.path, observer or Observer())
+    def open_lab(self) -> AbstractContextManager[Home]:
+        """To look at. A form's work shares nothing with the pages."""
+        return opened(self._lab.path, Observer(), cache=self._cache)
 
     def page_values(self) -> dict[str, Any]:
         """A copy of the job, made before the lab is read: a page never says that work is done, and shows it undone."""
@@ -135,7 +137,7 @@ class FormJobs:
     def _carry_out(self, job: FormJob, work: Work) -> None:
         live = []
         try:
-            with self.open_lab(job) as home:
+            with opened(self._lab.path, job) as home:
                 job.result = work(home)
                 if isinstance(job.result, Decision) and job.result.action != "rejected" and home.is_mirrored:
                     live, job.is_mirroring = [job.result.capacity], True

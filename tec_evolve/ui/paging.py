@@ -2,8 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from typing import TypeVar
 
 from flask import request
+
+Item = TypeVar("Item")
 
 TASKS_PER_PAGE = 50
 
@@ -29,3 +32,10 @@ class Paging:
     @property
     def end(self) -> int:
         return self.number * self.size
+
+    def of(self, items: list[Item]) -> list[Item]:
+        return items[self.start : self.end]
+
+    def of_latest(self, items: list[Item]) -> list[Item]:
+        """For a list that ends with the latest: the first page is its end, in the same order."""
+        return self.of(items[::-1])[::-1]

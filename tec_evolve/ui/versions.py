@@ -1,4 +1,4 @@
-"""The queue, a capacity's history, and a version with its decision."""
+"""The queue, and a version with its decision."""
 
 from flask import Blueprint
 from werkzeug import Response
@@ -24,10 +24,6 @@ def blueprint(lab: Lab, jobs: FormJobs, root: str) -> Blueprint:
         with jobs.open_lab() as home:
             running = {name: running_searches(home, name) for name in home.registry.capacity_names}
             return page("queue", root=root, status=status(home, None), running=running)
-
-    @routes.get("/<name>/")
-    def lineage(name: str) -> str:
-        return page("lineage", root=root, audit=lab.audit(name), **dict(lab.log(name)))
 
     @routes.get("/<name>/<label>")
     def version(name: str, label: str) -> tuple[str, int]:

@@ -129,15 +129,30 @@ def log(home: Home, name: str | None) -> Log:
     registry, result = home.registry, Log(versions=[])
     capacities = [name.partition("@")[0]] if name else registry.capacity_names
     for capacity in capacities:
-        unlisted = {step.id: _logged_step(home, step) for step in reversed(registry.steps(capacity))}
+        steps_under, other_steps = listed_steps(registry, capacity)
         for version in reversed(registry.versions(capacity)):
-            commits = registry.origin(version).provenance.steps if unlisted else []
-            # A rebase keeps the steps. They are listed once, under the newest version.
-            steps = [unlisted.pop(commit) for commit in reversed(commits) if commit in unlisted]
+            steps = _logged_steps(home, capacity, steps_under[version.id])
             result.versions.append(LoggedVersion(**dict(summarise(home, version)), steps=steps))
-        result.other_steps += unlisted.values()
+        result.other_steps += _logged_steps(home, capacity, other_steps)
     return result
 
 
-def _logged_step(home: Home, step: Version) -> LoggedStep:
-    return LoggedStep(**dict(summarise(home, step)), open_gain=home.registry.origin(step).provenance.gain)
+def listed_steps(registry: Registry, name: str) -> tuple[dict[str, list[str]], list[str]]:
+    """The labels of the steps under each version's commit, and of those that led to none. The oldest come first."""
+    capacity = registry.capacity(name)
+    unlisted = {commit: f"s{number}" for number, commit in enumerate(capacity.steps, 1)}
+    steps_under = {}
+    for version in reversed(capacity.versions):
+        commits = registry.origin(registry.state.version(name, version)).provenance.steps if unlisted else []
+        # A rebase keeps the steps. They are listed once, under the newest version.
+        steps_under[version] = [unlisted.pop(commit) for commit in commits if commit in unlisted]
+    return steps_under, list(unlisted.values())
+
+
+def _logged_steps(home: Home, name: str, labels: list[str]) -> list[LoggedStep]:
+    logged = []
+    for label in reversed(labels):
+        step = home.registry.find(f"{name}@{label}")
+        gain = home.registry.origin(step).provenance.gain
+        logged.append(LoggedStep(**dict(summarise(home, step)), open_gain=gain))
+    return logged

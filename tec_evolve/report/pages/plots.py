@@ -1,12 +1,11 @@
 """Where the marks of each plot go, as percentages of its width and height. The templates draw them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tec_evolve.core.figures import Effect, EffectLabel
 from tec_evolve.core.verdict import Verdict
-from tec_evolve.lab.history.log import VersionSummary
 from tec_evolve.lab.history.timeline import LivePeriod
 
 
@@ -62,10 +61,8 @@ def cost_plot(verdict: Verdict) -> tuple[Scale, str, list[tuple[str, float, floa
     return Scale.over([1.15 * old_cost, 1.15 * new_cost]), unit, dots
 
 
-def score_plot(trail: Sequence[LivePeriod], entries: Sequence[VersionSummary]) -> list[tuple[float, float, str]]:
-    """Each live period's position, score and version. A baseline has the score that it had as a parent."""
-    scores = {entry.parent: entry.parent_score for entry in entries if entry.parent_score is not None}
-    scores |= {entry.version: entry.score for entry in entries if entry.score is not None}
+def score_plot(trail: Sequence[LivePeriod], scores: Mapping[str, float]) -> list[tuple[float, float, str]]:
+    """Each live period's position, score and version."""
     dots = []
     for position, period in enumerate(trail):
         if period.version in scores:
