@@ -153,6 +153,9 @@ class Gated(VersionEvent):
 class Ablated(VersionEvent):
     kind: Literal["ablated"] = "ablated"
     parts: list[PartEffect]
+    suite: str = Field("", description="Earlier releases did not record this, `seal` and `tasks`")
+    seal: str = ""
+    tasks: int = 0
 
 
 class Approved(VersionEvent):

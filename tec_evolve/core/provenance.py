@@ -120,6 +120,8 @@ class Rival(Record):
     select_tasks: int = 0
     gain: Gain | None = Field(None, description="What it adds on open tasks, by the search's estimate")
     workflow: str = Field("", description="Its design, if it proposed one, for later proposals to learn from")
+    wrote: dict[str, list[str]] = Field(default_factory=dict, description="If it was chosen: its new lines, by file")
+    removed: int = Field(0, description="If it was chosen: how many lines it replaced or removed")
     outcome: str
     """A RivalOutcome, or else the reason why it was never run."""
 

@@ -1,5 +1,6 @@
 """The climb: propose, test, keep what helps, and go on from there. It reads open tasks only."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -233,6 +234,9 @@ class Climb:
         capacity, made_on = change.edit.capacity, self.weave.capacity(change.made_on)
         select = self.trials.scores(capacity, "select")
         outcome = change.lost or (RivalOutcome.CHOSEN if change in self.best else RivalOutcome.IN_DOUBT)
+        wrote, removed = {}, {}
+        if outcome == RivalOutcome.CHOSEN:
+            wrote, removed = _lines_only_in(capacity, made_on), _lines_only_in(made_on, capacity)
         return Rival(
             proposer=change.proposer,
             summary=change.edit.summary,
@@ -241,6 +245,8 @@ class Climb:
             select_tasks=len(select.by_task) if change.races_alone else 0,
             gain=None if change.effect == Estimate() else change.effect.interval,
             workflow=workflow_text(capacity) if WORKFLOW in capacity.paths_changed_from(made_on) else "",
+            wrote=wrote,
+            removed=sum(map(len, removed.values())),
             outcome=str(outcome),
         )
 
@@ -248,3 +254,14 @@ class Climb:
         after = change.edit.capacity
         outcomes = self.trials.known_on_train(after)
         return Tried(self.weave.capacity(change.made_on), after, self.record_of(change), outcomes)
+
+
+def _lines_only_in(capacity: Capacity, other: Capacity) -> dict[str, list[str]]:
+    """By file, stripped, and without the blank ones."""
+    found = {}
+    for path in capacity.paths_changed_from(other):
+        ours, theirs = (one.files.get(path, b"").decode("utf-8-sig", "replace") for one in (capacity, other))
+        extra = Counter(map(str.strip, ours.splitlines())) - Counter(map(str.strip, theirs.splitlines()))
+        if lines := list(filter(None, extra.elements())):
+            found[path] = lines
+    return found

@@ -7,7 +7,7 @@ from tec_evolve.core.verdict import GAIN_GOALS, Verdict
 from tec_evolve.core.wording import count, excerpt, listing, money, spent
 from tec_evolve.lab.history.audit import Audit, LikelyChain, Measured, Payback
 from tec_evolve.lab.history.before_lab import BeforeLab
-from tec_evolve.lab.history.lines import Blame, BlamedLine, LineChange, LineSearch, LineStory
+from tec_evolve.lab.history.lines import Approval, Blame, BlamedLine, LineChange, LineSearch, LineStory
 from tec_evolve.lab.history.log import VersionSummary
 from tec_evolve.lab.history.searches import SearchStory, StepStory
 from tec_evolve.lab.history.timeline import Act, LivePeriod
@@ -163,6 +163,8 @@ def line_search(screen: Screen, search: LineSearch) -> None:
 
 def _line_story(screen: Screen, line: LineStory, at: str | None) -> None:
     screen.say((f'"{line.text}"', "bold"))
+    written = f"Written in {line.origin.version} by {person(line.origin.written.by)}"
+    screen.say(f"{written}; {approval(line.origin, line.approval)}.", indent=2)
     if line.before_lab:
         screen.say(_before_lab(line.before_lab), indent=2)
     screen.table(_edit_row(change) for change in line.turns)
@@ -170,13 +172,21 @@ def _line_story(screen: Screen, line: LineStory, at: str | None) -> None:
         screen.say(_live_period(period), indent=2)
     screen.say((_whether_live(line, at), "bold"), indent=2)
     for change in line.turns:
-        if change.step:
+        if change.step and change.version.version == line.origin.version:
             _step_evidence(screen, change.step)
     if line.effect:
         gain = interval(line.effect.left_out or line.effect.added_alone)
         screen.say(f"An ablation measured this line: {line.effect.label}, {gain}.", indent=2)
     elif line.origin.gain:
         screen.say(f"What was measured is {line.origin.version} as a whole, not this line.", indent=2)
+
+
+def approval(version: VersionSummary, given: Approval | None) -> str:
+    if not given:
+        return "not approved" if version.parent else "a baseline needs no approval"
+    share = f" for {given.share:.0%} of users" if given.share else ""
+    who = f"policy, run by {person(given.by)}" if given.by_policy else person(given.by)
+    return f"approved{share} by {who}, {when(given.at)}"
 
 
 def _before_lab(found: BeforeLab) -> str:
@@ -248,8 +258,10 @@ def blame(screen: Screen, blame: Blame) -> None:
         screen.table(rows)
     screen.say()
     if any(line.changed_in for line in blame.lines):
-        screen.say(("Of two versions, the first introduced the line, and the second changed it last.", "dim"))
-    screen.table(_version_row(label, version) for label, version in blame.versions.items())
+        screen.say(
+            ("Of two versions, the first wrote the words, and the second last moved or repunctuated them.", "dim")
+        )
+    screen.table(_version_row(version, blame.approvals.get(label)) for label, version in blame.versions.items())
     if blame.steps:
         screen.heading(f"Steps (`tec why {blame.capacity}@{next(iter(blame.steps))}` tells one)")
         screen.table([(label, "cyan"), f"{step.summary}\n{step_text(step)}"] for label, step in blame.steps.items())
@@ -260,11 +272,13 @@ def _credit(line: BlamedLine) -> str:
     return " ".join(f"{label}/{line.steps[label]}" if label in line.steps else label for label in labels)
 
 
-def _version_row(label: str, version: VersionSummary) -> list[Piece]:
-    claim = version.claim or version.status
+def _version_row(version: VersionSummary, given: Approval | None) -> list[Piece]:
+    label, claim = version.version, version.claim or version.status
     written, reason = version.written, excerpt(version.reason, 100)
     if written.version != label:
         reason += f" (written as {written.version}; rebased by {person(version.by)})"
+    if version.parent:
+        reason += f"\n{approval(version, given)}"
     return [(label, "cyan"), when(written.at), person(written.by), claim, reason]
 
 

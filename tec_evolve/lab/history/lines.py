@@ -1,11 +1,14 @@
 """tec blame and tec why --line: follow lines through the versions that added, reworded, moved and removed them."""
 
 import difflib
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Literal, NamedTuple
 
+from tec_evolve.core import events as ev
 from tec_evolve.core.capacity import Capacity
 from tec_evolve.core.errors import BadInput
 from tec_evolve.core.prose import sentences_in
@@ -17,6 +20,7 @@ from tec_evolve.lab.history.searches import StepStory, predecessor, step_story, 
 from tec_evolve.lab.history.timeline import LivePeriod, Timeline, TimeRange, during, parse_time_range
 from tec_evolve.lab.history.versions import Story, story
 from tec_evolve.lab.home import Home
+from tec_evolve.registry.ledger import Registry
 from tec_evolve.registry.state import Version
 from tec_evolve.suites.normalise import tokens
 
@@ -25,6 +29,7 @@ REWORDED_ABOVE = 0.6
 MOST_PAIRS = 40_000
 SIMILAR_ABOVE = 0.75
 MOST_MATCHES = 5
+STOPS = re.compile(r"[.,;:!?]+(?!\S)")
 
 EditKind = Literal["added", "reworded", "moved", "removed"]
 
@@ -36,6 +41,14 @@ class Line(NamedTuple):
     text: str
     repeat: int = 0
     """How often the file has the same text before it."""
+
+
+class NumberedLine(NamedTuple):
+    path: str
+    number: int
+    text: str
+    position: int
+    """Among the version's lines that are not blank."""
 
 
 @dataclass(frozen=True)
@@ -50,12 +63,24 @@ class LineHistory:
     """One line through all its wordings. Every version that has the line shares this object."""
 
     edits: list[LineEdit]
-    present_in: set[str] = field(default_factory=set)
-    """The labels of the versions that have it."""
+    present_in: dict[str, str] = field(default_factory=dict)
+    """Its text in each version that has it, by the version's label."""
 
     @property
     def wordings(self) -> list[str]:
         return [_words_of(edit.line.text) for edit in self.edits]
+
+    def writing_of(self, index: int) -> int:
+        """The index of the edit that wrote the words which that edit has. A similar line is another's work."""
+        words = _plain(self.edits[index].line.text)
+        while index and _plain(self.edits[index - 1].line.text) == words:
+            index -= 1
+        return index
+
+
+def _plain(text: str) -> list[str]:
+    """Case, spacing and stops aside. A sign such as < or - is part of what a line says."""
+    return STOPS.sub("", text).casefold().split()
 
 
 Histories = dict[Line, LineHistory]
@@ -70,9 +95,27 @@ def follow_lines(home: Home, versions: list[Version], split: Callable[[str], Ite
         before = predecessor(home.registry, version)
         inherited = by_version.get(before.id, {}) if before else {}
         by_version[version.id] = _advance(inherited, lines, version)
-        for history in by_version[version.id].values():
-            history.present_in.add(version.label)
+        for line, history in by_version[version.id].items():
+            history.present_in[version.label] = line.text
     return by_version
+
+
+def ancestry(registry: Registry, version: Version) -> list[Version]:
+    """From the baseline to the version. For a step, that is by way of the steps before it."""
+    lineage = list(registry.lineage(version))[::-1]
+    if version.status == "step":
+        lineage[-1:-1] = steps_before(registry, version)
+    return lineage
+
+
+def numbered_lines(capacity: Capacity) -> list[NumberedLine]:
+    """Those that `follow_lines` follows, in its order."""
+    lines: list[NumberedLine] = []
+    for path, text in text_files(capacity).items():
+        for number, line in enumerate(text.splitlines(), 1):
+            if line.strip():
+                lines.append(NumberedLine(path, number, line, len(lines)))
+    return lines
 
 
 def text_files(capacity: Capacity) -> dict[str, str]:
@@ -173,13 +216,37 @@ class StepFinder:
         return self._pieces[version.id]
 
 
+class Approval(Record):
+    by: str
+    at: datetime
+    by_policy: bool
+    share: float | None
+    """Of the users, if it went no further than a rollout."""
+
+
+def approval_of(registry: Registry, version: Version) -> Approval | None:
+    for event in reversed(registry.events(version)):
+        if isinstance(event, ev.Approved):
+            return Approval(by=event.by, at=event.at, by_policy=event.by_policy, share=event.share)
+    return None
+
+
+class EarlierLine(Record):
+    version: str
+    text: str
+
+
 class BlamedLine(Record):
     path: str
     number: int
     text: str
     version: str
     introduced: str
+    """The version that wrote these words."""
     changed_in: list[str]
+    """Those that moved it since, or changed its case, spacing or stops."""
+    replaces: EarlierLine | None
+    """A similar line, which was removed when this one was written."""
     steps: dict[str, str]
     """For each of those versions that a search made, the step that wrote this line."""
 
@@ -189,38 +256,53 @@ class Blame(Record):
     version: str
     lines: list[BlamedLine]
     versions: dict[str, VersionSummary]
+    approvals: dict[str, Approval]
     steps: dict[str, StepStory]
 
 
 def blame(home: Home, reference: str) -> Blame:
     registry, finder = home.registry, StepFinder(home)
     version = registry.find(reference)
-    lineage = list(registry.lineage(version))[::-1]
-    if version.status == "step":
-        lineage[-1:-1] = steps_before(registry, version)
-    histories = iter(follow_lines(home, lineage, str.splitlines)[version.id].values())
+    lineage = ancestry(registry, version)
+    histories = follow_lines(home, lineage, str.splitlines)[version.id].values()
     lines = []
-    for path, text in text_files(registry.load(version)).items():
-        for number, line in enumerate(text.splitlines(), 1):
-            if line.strip():
-                lines.append(_blamed_line(path, number, line, next(histories), finder))
+    for line, history in zip(numbered_lines(registry.load(version)), histories, strict=True):
+        lines.append(_blamed_line(line, history, finder))
     blamed = {label for line in lines for label in (line.introduced, *line.changed_in, *line.steps.values())}
-    versions = {ancestor.label: summarise(home, ancestor) for ancestor in lineage if ancestor.label in blamed}
+    writers = [ancestor for ancestor in lineage if ancestor.label in blamed]
     steps = {
         step.label: step_story(registry, step) for step in registry.steps(version.capacity) if step.label in blamed
     }
-    return Blame(capacity=version.capacity, version=version.label, lines=lines, versions=versions, steps=steps)
+    return Blame(
+        capacity=version.capacity,
+        version=version.label,
+        lines=lines,
+        versions={writer.label: summarise(home, writer) for writer in writers},
+        approvals={writer.label: approval for writer in writers if (approval := approval_of(registry, writer))},
+        steps=steps,
+    )
 
 
-def _blamed_line(path: str, number: int, text: str, history: LineHistory, finder: StepFinder) -> BlamedLine:
+def _blamed_line(line: NumberedLine, history: LineHistory, finder: StepFinder) -> BlamedLine:
+    writing = history.writing_of(len(history.edits) - 1)
     labels, steps = [], {}
-    for edit in history.edits:
+    for edit in history.edits[writing:]:
         labels.append(edit.version.label)
         if step := finder.step_of(edit):
             steps[edit.version.label] = step.label
-    first, *later = labels
+    replaces = None
+    if writing:
+        writer = history.edits[history.writing_of(writing - 1)].version
+        replaces = EarlierLine(version=writer.label, text=history.edits[writing - 1].line.text)
     return BlamedLine(
-        path=path, number=number, text=text, version=labels[-1], introduced=first, changed_in=later, steps=steps
+        path=line.path,
+        number=line.number,
+        text=line.text,
+        version=labels[-1],
+        introduced=labels[0],
+        changed_in=labels[1:],
+        replaces=replaces,
+        steps=steps,
     )
 
 
@@ -236,10 +318,14 @@ class LineChange(Record):
 
 
 class LineStory(Record):
+    """Of the wording that was asked for. `turns` has the similar lines before and after it too."""
+
     text: str
     turns: list[LineChange]
     origin: Story
-    """The version in which it came in."""
+    """The version that wrote it."""
+    approval: Approval | None
+    """Of that version."""
     before_lab: BeforeLab | None = None
     """Set where that version is a baseline."""
     live_now: bool
@@ -265,13 +351,17 @@ def why_line(home: Home, name: str, text: str, at: str | None) -> LineSearch:
     histories = histories or _search(home, home.registry.versions_and_steps(name), text)
     if not histories:
         raise BadInput(f"No version of {name} has a line like that.", f"Try fewer words, or see `tec blame {name}`.")
-    matches = [_line_story(home, history, versions, when) for history in histories[:MOST_MATCHES]]
+    matches = [_line_story(home, history, text, versions, when) for history in histories[:MOST_MATCHES]]
     return LineSearch(capacity=name, at=at, matches=matches)
 
 
-def _line_story(home: Home, history: LineHistory, versions: list[Version], when: TimeRange | None) -> LineStory:
+def _line_story(
+    home: Home, history: LineHistory, query: str, versions: list[Version], when: TimeRange | None
+) -> LineStory:
+    first = history.edits[history.writing_of(_edit_meant(history, query))]
+    labels = {label for label, text in history.present_in.items() if _plain(text) == _plain(first.line.text)}
     periods = Timeline.of_decided(home.registry, versions[0].capacity).live
-    live = [period for period in periods if period.version in history.present_in]
+    live = [period for period in periods if period.version in labels]
     changes, finder = [], StepFinder(home)
     for edit in history.edits:
         version, step = summarise(home, edit.version), finder.step_of(edit)
@@ -279,24 +369,39 @@ def _line_story(home: Home, history: LineHistory, versions: list[Version], when:
         changes.append(
             LineChange(action=edit.kind, path=edit.line.path, text=edit.line.text, version=version, step=told)
         )
-    having_it = Timeline(home.registry, [version for version in versions if version.label in history.present_in])
-    first = history.edits[0]
+    having_it = Timeline(home.registry, [version for version in versions if version.label in labels])
     return LineStory(
-        text=changes[-1].text,
+        text=first.line.text,
         turns=changes,
         origin=story(home, first.version),
+        approval=approval_of(home.registry, first.version),
         before_lab=None if first.version.parent else before_lab(home, first.version, first.line.path, first.line.text),
         live_now=periods[-1] in live,
         live_spells=live,
         live_then=bool(during(live, when)) if when else None,
-        effect=_latest_effect(having_it, history.wordings),
+        effect=_latest_effect(having_it, first.line.text),
     )
 
 
-def _latest_effect(timeline: Timeline, wordings: list[str]) -> PartEffect | None:
+def _edit_meant(history: LineHistory, text: str) -> int:
+    """The index of the edit whose wording fits best. Of those that fit alike, a live one, and then the latest."""
+    query = _words_of(text)
+
+    def fit(index: int) -> tuple[bool, bool, float, bool, bool, int]:
+        edit = history.edits[index]
+        wording = _words_of(edit.line.text)
+        holds_it = f" {query} " in f" {wording} "
+        likeness = 1 if holds_it else difflib.SequenceMatcher(None, query, wording).ratio()
+        is_it = _plain(text) == _plain(edit.line.text)
+        return is_it, holds_it, likeness, edit.version.status == "live", edit.version.was_live, index
+
+    return max((index for index, edit in enumerate(history.edits) if edit.kind != "removed"), key=fit)
+
+
+def _latest_effect(timeline: Timeline, text: str) -> PartEffect | None:
     for event in reversed(timeline.ablations):
         for part in reversed(event.parts):
-            if _words_of(part.text) in wordings:
+            if _plain(part.text) == _plain(text):
                 return part
     return None
 

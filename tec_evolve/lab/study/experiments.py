@@ -113,7 +113,16 @@ def run_ablation(home: Home, reference: str, options: AblateOptions) -> Ablation
     with home.running(version.capacity, options) as runner:
         subject = subject_of(home, reference)
         result = ablate(runner, subject, suite, ablation_plan, options.passes)
-    home.registry.record(ev.Ablated(capacity=version.capacity, version=version.id, parts=result.parts))
+    home.registry.record(
+        ev.Ablated(
+            capacity=version.capacity,
+            version=version.id,
+            parts=result.parts,
+            suite=suite.name,
+            seal=suite.seal,
+            tasks=result.tasks,
+        )
+    )
     return result.but(plan=str(options.plan) if options.plan else None)
 
 

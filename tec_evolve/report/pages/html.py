@@ -8,6 +8,7 @@ from typing import Any
 from markupsafe import Markup, escape
 
 from tec_evolve.core import wording
+from tec_evolve.core.capacity import shown_path
 from tec_evolve.core.verdict import GAIN_GOALS
 from tec_evolve.report import (
     decide,
@@ -20,7 +21,7 @@ from tec_evolve.report import (
     turns,
     verdicts,
 )
-from tec_evolve.report.pages import attempts, direction, plots
+from tec_evolve.report.pages import attempts, direction, plots, worth
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; base-uri 'none'"
 
@@ -56,6 +57,8 @@ def templates() -> Any:
     )
     environment.globals |= {
         "plots": plots,
+        "effects": worth,
+        "shown_path": shown_path,
         "Outline": verdicts.Outline,
         "next_steps": next_steps,
         "decide": decide,

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from tec_evolve.lab.history.versions import Story
+from tec_evolve.lab.history.worth import worth
 from tec_evolve.lab.home import Home
 from tec_evolve.report.pages.cited import cited_attempts
 from tec_evolve.report.pages.html import page
@@ -16,4 +17,5 @@ def version_page(home: Home, story: Story, root: str | None, **values: Any) -> s
 
 def report_page(home: Home, story: Story) -> str:
     cited = cited_attempts(home, story.provenance.runs)
-    return version_page(home, story, root=None, job=None, cited=cited, made_at=datetime.now(UTC))
+    lines = worth(home, home.registry.find(story.reference))
+    return version_page(home, story, root=None, job=None, cited=cited, worth=lines, made_at=datetime.now(UTC))
