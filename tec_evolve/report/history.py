@@ -178,7 +178,7 @@ def _line_story(screen: Screen, line: LineStory, at: str | None) -> None:
         gain = interval(line.effect.left_out or line.effect.added_alone)
         screen.say(f"An ablation measured this line: {line.effect.label}, {gain}.", indent=2)
     elif line.origin.gain:
-        screen.say(f"What was measured is {line.origin.version} as a whole, not this line.", indent=2)
+        screen.say(f"The gate measured {line.origin.version} as a whole, not this line.", indent=2)
 
 
 def approval(version: VersionSummary, given: Approval | None) -> str:

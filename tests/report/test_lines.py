@@ -21,8 +21,8 @@ def blocks(tab, path):
     """What stands beside each group of lines, by their text."""
     tab.goto(path)
     found = {}
-    for row in tab.locator(".worth .row:has(.lines)").all():
-        lines = " | ".join(row.locator("pre").all_text_contents())
+    for row in tab.locator(".worth .row:not(.head)").all():
+        lines = " | ".join(row.locator("pre, :scope > b").all_text_contents())
         found[lines] = " ".join(row.locator("> div").last.inner_text().split())
     return found
 
@@ -44,10 +44,9 @@ def test_an_ablation_stands_beside_its_own_lines_wherever_they_move(tec, tab):
     tec.add([1500], "train")
     found = blocks(tab, "bot/v2/worth")
     assert [found[line] for line in ("New.", "Inserted.", "Wave twice.")] == ["not measured"] * 3
-    assert found["Look."].startswith(gain)
-    assert "Lines 3, 5 together" in found["Look."]
-    assert "Measured for v1, not for v2. parcels has changed since." in found["Look."]
-    assert found["skill+50"] == "Measured together with line 3, above."
+    assert found["Look."] == found["skill+50"] == "measured only with other lines, below"
+    assert found["Lines 3, 5 together"].startswith(gain)
+    assert "Measured for v1, not for v2. The suite has changed since." in found["Lines 3, 5 together"]
     assert tab.inner_text(".worth").count(gain) == 1
     assert gain in " ".join(re.sub("<.*?>", "", tec.invoke("report", "bot@v2", "--format", "html").stdout).split())
 
@@ -69,14 +68,15 @@ def test_each_edit_of_a_search_has_its_own_figure_and_the_gate_one_for_all(lab, 
     tab.goto("bot/v2")
     with tab.expect_navigation():
         tab.get_by_role("link", name="What each line is worth").click()
-    old, first, second = blocks(tab, tab.url).values()
+    found = blocks(tab, tab.url)
+    old, first, second, _ = found.values()
     assert old == "not measured"
     assert first.startswith(f"{100 * tried[0]['gain']['mean']:+.1f} (")
     assert "Line 2. The search for v2, open tasks of parcels" in first
-    assert re.search(r"proved better Lines 2-4 together. The gate on v2, \d+ held-out tasks", first)
+    assert re.search(r"proved better The gate on v2, \d+ held-out tasks", found["Lines 2-4 together"])
     assert second.startswith(f"{100 * tried[1]['gain']['mean']:+.1f} (")
     assert "Lines 3-4 together. The search for v2" in second
-    assert "The gate" not in second
+    assert "The gate" not in first + second
     assert "The search for s1" in text_at(f"{site}bot/s1/worth")
 
     held_out = {task[key] for task in lab.tasks("heldout") for key in ("input", "expected")}

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
@@ -59,9 +59,11 @@ class Block:
     """Neighbouring lines that were measured alike."""
 
     lines: list[NumberedLine]
-    measures: list[Measure]
-    """Those whose first line is here."""
-    begun_above: list[Measure]
+    is_measured: bool
+    measures: list[Measure] = field(default_factory=list)
+    """Those whose lines are all here."""
+    wider: list[Measure] = field(default_factory=list)
+    """Those whose last line is here, and whose first is in an earlier block."""
 
 
 @dataclass
@@ -258,8 +260,10 @@ def _blocks(lines: list[NumberedLine], measures: list[Measure]) -> dict[str, lis
             continue
         blocks, own = files[line.path], of_line.get(line, [])
         if not blocks or own[:1] != of_line.get(blocks[-1].lines[-1], [])[:1]:
-            begun_above = [measure for measure in own[:1] if measure.lines[0] != line]
-            blocks.append(Block([], [], begun_above))
-        blocks[-1].lines.append(line)
-        blocks[-1].measures += [measure for measure in own if measure.lines[0] == line]
+            blocks.append(Block([], is_measured=bool(own)))
+        block = blocks[-1]
+        block.lines.append(line)
+        for measure in own:
+            if measure.lines[-1] == line:
+                (block.measures if measure.lines[0] in block.lines else block.wider).append(measure)
     return dict(files)

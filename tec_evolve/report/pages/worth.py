@@ -41,9 +41,7 @@ def tone(measure: Measure) -> str:
 
 def subject(measure: Measure, path: str) -> str:
     """What the figure is of, for a reader who is looking at the file `path`."""
-    if not measure.lines:
-        return measure.name
-    lines = place(measure.lines, path)
+    lines = _place(measure.lines, path)
     if measure.words:
         return f"“{excerpt(measure.words, 60)}” in {lines}"
     if len(measure.lines) > 1:
@@ -53,7 +51,7 @@ def subject(measure: Measure, path: str) -> str:
     return lines[0].upper() + lines[1:]
 
 
-def place(lines: list[NumberedLine], path: str) -> str:
+def _place(lines: list[NumberedLine], path: str) -> str:
     """Such as: lines 2-4, 9 and line 1 of AGENTS.md. A range spans only blank lines besides its own."""
     ranges: dict[str, list[list[NumberedLine]]] = defaultdict(list)
     for line in lines:
@@ -90,5 +88,5 @@ def caveat(measure: Measure, version: str) -> str:
     if occasion.version != version:
         sentences.append(f"Measured for {occasion.version}, not for {version}.")
     if occasion.has_suite_changed:
-        sentences.append(f"{occasion.suite} has changed since.")
+        sentences.append("The suite has changed since.")
     return " ".join(sentences)
