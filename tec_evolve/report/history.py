@@ -257,18 +257,20 @@ def blame(screen: Screen, blame: Blame) -> None:
         screen.say((path, "bold"))
         screen.table(rows)
     screen.say()
-    if any(line.changed_in for line in blame.lines):
+    if any(line.credits[1:] for line in blame.lines):
         screen.say(
             ("Of two versions, the first wrote the words, and the second last moved or repunctuated them.", "dim")
         )
-    screen.table(_version_row(version, blame.approvals.get(label)) for label, version in blame.versions.items())
+    credited = {label for line in blame.lines for label in line.credits}
+    versions = [version for label, version in blame.versions.items() if label in credited]
+    screen.table(_version_row(version, blame.approvals.get(version.version)) for version in versions)
     if blame.steps:
         screen.heading(f"Steps (`tec why {blame.capacity}@{next(iter(blame.steps))}` tells one)")
         screen.table([(label, "cyan"), f"{step.summary}\n{step_text(step)}"] for label, step in blame.steps.items())
 
 
 def _credit(line: BlamedLine) -> str:
-    labels = [line.introduced, *line.changed_in[-1:]]
+    labels = [line.written, *line.credits[1:][-1:]]
     return " ".join(f"{label}/{line.steps[label]}" if label in line.steps else label for label in labels)
 
 

@@ -99,9 +99,11 @@ def test_a_figure_that_includes_a_removal_says_so(tec, tab):
 
 
 def test_a_line_that_resembles_an_old_one_is_credited_to_its_own_version(tec, tab, monkeypatch):
-    tec.start(20, 0, 0, prompt="Always refund orders under $50.\nEscalate if total > 9.\nBe brief.\n")
+    tec.start(20, 0, 0, prompt="Always refund orders under $50.\nSign as Ann.\nEscalate if total > 9.\nBe brief.\n")
     monkeypatch.setenv("GIT_AUTHOR_NAME", "Newcomer")
-    tec.write("registry/bot/prompt.md", "Never refund orders under $500.\nEscalate if total < 9.\nBe brief.\n")
+    tec.write(
+        "registry/bot/prompt.md", "Never refund orders under $500.\nEscalate if total < 9.\nBe brief.\nSign as Bob.\n"
+    )
     tec.gate(version := tec.propose(), *REQUIRED)
     assert "not approved" in tec("blame", version)
     monkeypatch.setenv("GIT_AUTHOR_NAME", "Approver")
@@ -109,7 +111,10 @@ def test_a_line_that_resembles_an_old_one_is_credited_to_its_own_version(tec, ta
 
     blame = tec.json("blame", "bot")
     lines = [line for line in blame["lines"] if line["path"] == "prompt.md"]
-    assert [(line["introduced"], line["changed_in"]) for line in lines] == [("v2", []), ("v2", []), ("v1", [])]
+    assert [line["written"] for line in lines] == ["v2", "v2", "v1", "v2"]
+    assert (lines[3]["introduced"], lines[3]["replaces"]) == ("v2", None)
+    assert "v2 1 Never refund" in tec("blame", "bot")
+    assert "v1 v2" not in tec("blame", "bot")
     assert lines[0]["replaces"] == {"version": "v1", "text": "Always refund orders under $50."}
     assert "approved by Approver" in tec("blame", "bot")
 

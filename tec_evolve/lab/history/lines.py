@@ -138,8 +138,10 @@ def _advance(before: Histories, lines: list[Line], version: Version) -> Historie
     sources = _unchanged(list(before), lines)
     kept = set(sources.values())
     removed = dict.fromkeys(line for line in before if line not in kept)
+    old_places, new_places = _places(before, {old: old for old in kept}), _places(lines, sources)
     for _, line, old in _similar_pairs([line for line in lines if line not in sources], list(removed)):
-        if line not in sources and old in removed:
+        is_related = old_places[old] == new_places[line] or _plain(old.text) == _plain(line.text)
+        if is_related and line not in sources and old in removed:
             sources[line] = old
             del removed[old]
             before[old].edits.append(LineEdit("moved" if old.text == line.text else "reworded", line, version))
@@ -147,6 +149,17 @@ def _advance(before: Histories, lines: list[Line], version: Version) -> Historie
         before[line].edits.append(LineEdit("removed", line, version))
     added = {line: LineHistory([LineEdit("added", line, version)]) for line in lines if line not in sources}
     return {line: added[line] if line in added else before[sources[line]] for line in lines}
+
+
+def _places(lines: Iterable[Line], sources: dict[Line, Line]) -> dict[Line, Line]:
+    """For each line, the last unchanged one above it in its file. A similar line in another place is no rewording."""
+    above: dict[str, Line] = {}
+    places = {}
+    for line in lines:
+        places[line] = above.get(line.path, Line(line.path, ""))
+        if line in sources:
+            above[line.path] = sources[line]
+    return places
 
 
 def _unchanged(old: list[Line], new: list[Line]) -> dict[Line, Line]:
@@ -241,14 +254,21 @@ class BlamedLine(Record):
     number: int
     text: str
     version: str
-    introduced: str
+    written: str
     """The version that wrote these words."""
+    introduced: str
+    """The version that wrote the first of the similar lines which stood in its place."""
     changed_in: list[str]
-    """Those that moved it since, or changed its case, spacing or stops."""
     replaces: EarlierLine | None
     """A similar line, which was removed when this one was written."""
     steps: dict[str, str]
     """For each of those versions that a search made, the step that wrote this line."""
+
+    @property
+    def credits(self) -> list[str]:
+        """The version that wrote it, and those that moved it since or changed its case, spacing or stops."""
+        labels = [self.introduced, *self.changed_in]
+        return labels[labels.index(self.written) :]
 
 
 class Blame(Record):
@@ -286,7 +306,7 @@ def blame(home: Home, reference: str) -> Blame:
 def _blamed_line(line: NumberedLine, history: LineHistory, finder: StepFinder) -> BlamedLine:
     writing = history.writing_of(len(history.edits) - 1)
     labels, steps = [], {}
-    for edit in history.edits[writing:]:
+    for edit in history.edits:
         labels.append(edit.version.label)
         if step := finder.step_of(edit):
             steps[edit.version.label] = step.label
@@ -299,6 +319,7 @@ def _blamed_line(line: NumberedLine, history: LineHistory, finder: StepFinder) -
         number=line.number,
         text=line.text,
         version=labels[-1],
+        written=labels[writing],
         introduced=labels[0],
         changed_in=labels[1:],
         replaces=replaces,
