@@ -28,17 +28,17 @@ FORMATS = {".html": "html", ".xml": "junit"}
 
 
 @commands.command()
-@click.option("--port", type=PORT, default=0, metavar="N", help="Default: any free one.")
+@click.option("--port", type=PORT, metavar="N", help="Default: the same one each time, if it is free.")
 @click.option("--no-open", is_flag=True, help="Only print the address.")
-def ui(port: int, no_open: bool) -> None:
+def ui(port: int | None, no_open: bool) -> None:
     """Review, approve and roll back on a local page."""
     import webbrowser
 
-    from tec_evolve.ui import serve
+    from tec_evolve.ui import serve, usual_port
 
     with session(as_json=False):
         lab().status()
-        server, address = serve(lab(), port)
+        server, address = serve(lab(), usual_port(lab()) if port is None else port)
         click.echo(
             f"The review page is at {address}\nAnyone on this machine who has that address can decide. Ctrl-C stops it."
         )

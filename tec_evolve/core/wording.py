@@ -1,8 +1,20 @@
 """The ways that numbers are put into sentences, so that they read the same everywhere."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 from tec_evolve.core.attempt import Spend
+
+# Spaces, controls, format characters, and marks that have no letter to sit on.
+INVISIBLE_CATEGORIES = ("Zs", "Zl", "Zp", "Cc", "Cf", "Cs", "Mn", "Me")
+# Hangul's fillers, blank symbols, and the code points that Unicode reserves for more invisible characters.
+OTHER_INVISIBLE = re.compile("[\u115f\u1160\u3164\uffa0\u2800\U0001d159\u2065\ufff0-\ufffc\U000e0000-\U000e0fff]")
+
+
+def is_blank(text: str) -> bool:
+    """Whether a reader would see nothing of it."""
+    return all(unicodedata.category(char) in INVISIBLE_CATEGORIES or OTHER_INVISIBLE.match(char) for char in text)
 
 
 def command_to_add(suite: str, is_mined: bool, split: str = "", file: str = "FILE") -> str:

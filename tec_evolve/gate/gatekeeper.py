@@ -10,6 +10,7 @@ from tec_evolve.core.errors import BadInput, Damaged, NewerRelease, Refused
 from tec_evolve.core.figures import shown_without_a_pass
 from tec_evolve.core.settings import Policy
 from tec_evolve.core.verdict import Check, Goal, Verdict, all_pass
+from tec_evolve.core.wording import is_blank
 from tec_evolve.gate import old_releases
 from tec_evolve.gate.checks import ablation, change, evidence, heldout, rollback, tradeoff, uptake
 from tec_evolve.gate.confinement import require_confined, require_confined_proposer
@@ -130,7 +131,7 @@ def gate(context: GateContext, announce: Callable[[], None]) -> Verdict:
     """`announce` is called once a fresh try is on record, before its first held-out call."""
     runner, account = context.runner, f"gate {context.version.id}"
     checks, current = prepare(context)
-    if context.goal == "required" and not context.reason.strip():
+    if context.goal == "required" and is_blank(context.reason):
         raise BadInput("The goal `required` needs a reason.", "Say why the change must be made, with -m.")
     board = None
     with runner.charging(account):

@@ -16,7 +16,7 @@ from tec_evolve.core.capacity import Capacity
 from tec_evolve.core.errors import BadInput, Damaged, Refused, TecError, Unfinished
 from tec_evolve.core.provenance import Provenance
 from tec_evolve.core.record import LEDGER_FORMAT, hash_bytes
-from tec_evolve.core.wording import excerpt, listing
+from tec_evolve.core.wording import excerpt, is_blank, listing
 from tec_evolve.host.cache import Cache
 from tec_evolve.host.secrets import declare_names, redact, redacted, secrets
 from tec_evolve.registry import rules
@@ -198,7 +198,8 @@ class Registry:
 
     def _stamped(self, event: ev.Event) -> ev.Event:
         if not event.merged:
-            event = event.but(by=str(self.identity), offline=self.offline)
+            reason = "" if is_blank(event.reason) else event.reason
+            event = event.but(by=str(self.identity), offline=self.offline, reason=reason)
         return event.but(format=LEDGER_FORMAT, number=self.event_count + 1)
 
     def retag(self, name: str) -> list[Version]:

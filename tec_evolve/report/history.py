@@ -22,7 +22,7 @@ FAILURES_SHOWN = 3
 
 
 def shown(screen: Screen, shown: Shown) -> None:
-    screen.say((f"{shown.reference}  ", "bold"), coloured(shown.status), f"  {shown.claim}".rstrip())
+    screen.say((f"{shown.reference}  ", "bold"), coloured(shown.state), f"  {shown.claim}".rstrip())
     proposed = f"{when(shown.at)} by {shown.by}"
     if shown.parent:
         proposed += f", from {shown.parent}"
@@ -275,7 +275,7 @@ def _credit(line: BlamedLine) -> str:
 
 
 def _version_row(version: VersionSummary, given: Approval | None) -> list[Piece]:
-    label, claim = version.version, version.claim or version.status
+    label, claim = version.version, version.claim or version.state
     written, reason = version.written, excerpt(version.reason, 100)
     if written.version != label:
         reason += f" (written as {written.version}; rebased by {person(version.by)})"

@@ -53,6 +53,13 @@ def in_queue_order(candidates: list[VersionSummary]) -> list[VersionSummary]:
     return sorted(newest_first, key=lambda version: version.status != "passed" or version.is_outdated)
 
 
+def makes_stale(name: str, which: str) -> str:
+    return (
+        f"Approving {which} makes the rest stale. To have another's change as well, "
+        f"run `tec rebase {name}@vN` afterwards, and gate the version that this makes."
+    )
+
+
 def next_command(candidate: VersionSummary) -> str:
     version = candidate.reference
     if candidate.needs_rebase:
@@ -78,7 +85,10 @@ def steps(story: "Story") -> list[NextStep]:
             NextStep(f"tec why {name}@{story.rolling_out}", f"It must wait for the rollout of {story.rolling_out}.")
         ]
     if story.is_open and story.verdict:
-        return [NextStep(*next_step(story.verdict))]
+        command, why = next_step(story.verdict)
+        if story.also_passed:
+            why += f"\n{listing(story.also_passed)} passed too. {makes_stale(name, 'it')}"
+        return [NextStep(command, why.strip())]
     if story.status == "rolling out":
         return [_in_rollout(story)]
     if story.status == "live" and story.stale:

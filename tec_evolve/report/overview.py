@@ -5,6 +5,7 @@ from tec_evolve.core.wording import count, excerpt, listing
 from tec_evolve.lab.history.log import Log, LoggedStep, VersionSummary
 from tec_evolve.lab.history.status import CapacityStatus, Status
 from tec_evolve.lab.history.timeline import RolloutPeriod
+from tec_evolve.report import queue
 from tec_evolve.report.next_steps import caveat, claim_or_goal, in_queue_order, next_command, staleness
 from tec_evolve.report.screen import Piece, Screen, coloured, gain_text, interval, person, when
 
@@ -48,8 +49,13 @@ def _capacity_status(screen: Screen, capacity: CapacityStatus) -> None:
     older = capacity.open_candidates - len(capacity.candidates)
     if older:
         screen.say((f"and {count(older, 'older candidate')}: tec log {capacity.name}", "dim"), indent=2)
+    if len(capacity.approvable) > 1:
+        for line in queue.advice(capacity):
+            screen.say(line, indent=2)
+        screen.table([one.version, queue.gain_of(one), queue.breakage(one)] for one in capacity.approvable)
     if capacity.edited:
         _edits(screen, "On disk, not live", capacity.edited, f"tec diff {capacity.name}")
+        screen.say((queue.about_edits(capacity), "dim"), indent=4)
     if capacity.edited_code:
         accept = f"tec accept-code {capacity.name} -m REASON"
         _edits(screen, f"Code edited since {capacity.live} went live", capacity.edited_code, accept)
@@ -63,8 +69,8 @@ def _status_row(candidate: VersionSummary) -> list[Piece]:
     command = next_command(candidate)
     if candidate.void and not candidate.needs_rebase:
         command += f" ({candidate.void})"
-    state = f"{candidate.status}, flagged" if candidate.flags and candidate.status == "passed" else candidate.status
-    return [candidate.version, coloured(candidate.status, state), excerpt(candidate.reason, 34), (command, "cyan")]
+    word = "passed, flagged" if candidate.flags and candidate.state == "passed" else candidate.state
+    return [candidate.version, coloured(candidate.state, word), excerpt(candidate.reason, 34), (command, "cyan")]
 
 
 def log(screen: Screen, log: Log) -> None:
@@ -94,8 +100,11 @@ def _logged_steps(screen: Screen, steps: list[LoggedStep]) -> None:
 
 
 def title(screen: Screen, version: VersionSummary, claim: str) -> None:
-    warning = (f"  {caveat(version)}".rstrip(), "yellow")
-    screen.say((f"{version.reference}  ", "bold"), coloured(version.status), f"  {claim}".rstrip(), warning)
+    name, warning = (f"{version.reference}  ", "bold"), caveat(version)
+    if version.is_outdated:  # The warning begins with its state.
+        screen.say(name, (warning, "yellow"), (f"  Before that: {claim}" if version.claim else "", "dim"))
+    else:
+        screen.say(name, coloured(version.state), f"  {claim}".rstrip(), (f"  {warning}".rstrip(), "yellow"))
 
 
 def rollout_text(period: RolloutPeriod) -> str:

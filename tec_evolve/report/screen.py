@@ -25,7 +25,7 @@ IN_ASCII = str.maketrans({"✓": "+", "✗": "x", "·": "-", "×": "x", "…": "
 COLOURS = {
     **dict.fromkeys(("pass", "passed", "live", "ok", "fixed"), "green"),
     **dict.fromkeys(("fail", "failed", "error", "problem", "broken"), "red"),
-    **dict.fromkeys(("inconclusive", "warning", "rolled back", "errored"), "yellow"),
+    **dict.fromkeys(("inconclusive", "warning", "stale", "rolled back", "errored"), "yellow"),
     "candidate": "cyan",
     "rolling out": "cyan",
 }

@@ -2,8 +2,10 @@
 
 import logging
 import secrets
+import socket
+import zlib
 
-from flask import Flask, Response, abort, request
+from flask import Flask, Response
 from werkzeug.serving import BaseWSGIServer, make_server
 
 from tec_evolve.api import Lab
@@ -11,10 +13,12 @@ from tec_evolve.core.errors import TecError
 from tec_evolve.host.cache import MOST_FOR_A_SERVER, Cache
 from tec_evolve.report.pages.html import POLICY, page
 from tec_evolve.ui import compare, lineage, lines, runs, searches, versions
+from tec_evolve.ui.errors import MAX_FORM_BYTES, explain_errors
 from tec_evolve.ui.forms import FormJobs
 
 LOOPBACK = "127.0.0.1"
-MAX_FORM_BYTES = 100_000
+# Under the ports that systems hand out by themselves.
+USUAL_PORTS = range(20_000, 30_000)
 HEADERS = {
     "Content-Security-Policy": f"{POLICY}; frame-ancestors 'none'",
     "Referrer-Policy": "same-origin",
@@ -31,21 +35,23 @@ def serve(lab: Lab, port: int) -> tuple[BaseWSGIServer, str]:
     lab, jobs = lab._with_cache(cache), FormJobs(lab, cache)
     for pages in (versions, lineage, lines, runs, compare, searches):
         app.register_blueprint(pages.blueprint(lab, jobs, root), url_prefix=root)
-
-    @app.before_request
-    def require_own_origin() -> None:
-        if request.method == "POST" and request.origin != request.host_url.rstrip("/"):
-            abort(403)
+    explain_errors(app, jobs, root)
 
     @app.after_request
     def protect(response: Response) -> Response:
         response.headers.update(HEADERS)
         return response
 
-    @app.errorhandler(TecError)
-    def explain(error: TecError) -> tuple[str, int]:
-        return page("message", root=root, error=error), 409 if request.method == "POST" else 404
-
     logging.getLogger("werkzeug").setLevel(logging.ERROR)  # Its log of requests would show the token.
     server = make_server(LOOPBACK, port, app, threaded=True)
     return server, f"http://{LOOPBACK}:{server.server_port}{root}/"
+
+
+def usual_port(lab: Lab) -> int:
+    """The same for a lab each time, so that a tab left open over a restart gets an answer. If it is taken, 0."""
+    port = USUAL_PORTS[zlib.crc32(bytes(lab.path)) % len(USUAL_PORTS)]
+    try:
+        socket.create_server((LOOPBACK, port)).close()
+    except OSError:
+        return 0
+    return port

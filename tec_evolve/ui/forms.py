@@ -19,6 +19,7 @@ from werkzeug import Response
 from tec_evolve.api import Lab
 from tec_evolve.core.attempt import Observer, Spend
 from tec_evolve.core.errors import BadInput, TecError, Unfinished
+from tec_evolve.core.wording import is_blank
 from tec_evolve.host.cache import Cache
 from tec_evolve.host.secrets import without_credentials
 from tec_evolve.lab.decide import Decision
@@ -70,10 +71,12 @@ class SentForm:
     """Of the one page that shows it."""
     is_repeat: bool
     is_done: bool = False
+    is_latest: bool = True
+    """No other form was sent from its page since."""
 
-    def snapshot(self) -> "SentForm":
+    def snapshot(self, is_latest: bool) -> "SentForm":
         is_done = self.work.done.is_set()  # First, so that the copy of finished work is whole.
-        return replace(self, is_done=is_done, work=replace(self.work))
+        return replace(self, is_done=is_done, is_latest=is_latest, work=replace(self.work))
 
     @property
     def is_busy(self) -> bool:
@@ -99,7 +102,9 @@ class SentForm:
 
     def kept(self, name: str, action: str = "") -> str:
         """What to put in a field again: only after a refusal, and only beside the button that was pressed."""
-        return self.form.get(name, "") if self.refusal and self.form.get("action", "") == action else ""
+        if self.refusal and self.is_latest and self.form.get("action", "") == action:
+            return self.unrecorded.get(name, "")
+        return ""
 
 
 class FormJobs:
@@ -109,6 +114,7 @@ class FormJobs:
         self._lab, self._cache = lab, cache
         self._by_ticket: dict[str, FormJob] = {}
         self._sent: dict[str, SentForm] = {}
+        self._latest_by_path: dict[str, SentForm] = {}
         self._lock = threading.Lock()
 
     def open_lab(self) -> AbstractContextManager[Home]:
@@ -118,7 +124,9 @@ class FormJobs:
     def page_values(self) -> dict[str, Any]:
         """A copy of the job, made before the lab is read: a page never says that work is done, and shows it undone."""
         sent = self._sent.get(request.args.get("job", ""))
-        job = sent.snapshot() if sent and sent.path == request.path else None
+        job = None
+        if sent and sent.path == request.path:
+            job = sent.snapshot(is_latest=sent is self._latest_by_path[sent.path])
         return {"job": job, "ticket": secrets.token_hex(8)}
 
     def submit(self, work: Work, path: str, **query: str) -> Response:
@@ -130,7 +138,7 @@ class FormJobs:
             if not job or not is_repeat:
                 job = self._by_ticket[form["ticket"]] = FormJob(form)
                 threading.Thread(target=self._carry_out, args=(job, work), daemon=True).start()
-            self._sent[key] = SentForm(form, job, path, is_repeat)
+            self._latest_by_path[path] = self._sent[key] = SentForm(form, job, path, is_repeat)
         job.done.wait(WAIT_SECONDS)
         return redirect(f"{quote(path)}?{urlencode(query | {'job': key})}", 303)
 
@@ -144,16 +152,21 @@ class FormJobs:
         except TecError as error:
             job.refusal = error
         except Exception as error:  # Nobody would see it in this thread, and the page would wait for ever.
-            logger.debug("The page's work was stopped by %s", type(error).__name__)
-            job.refusal = Unfinished(without_credentials(str(error)), "Mend that, and try again.")
+            job.refusal = unforeseen(error)
         job.done.set()
         if live:
             update_mirror(self._lab.path, MirrorUpdate(live=live), job.warn)
             job.is_mirroring = False
 
 
+def unforeseen(error: Exception) -> TecError:
+    logger.debug("The page's work was stopped by %s", type(error).__name__)
+    cause = without_credentials(str(error)) or type(error).__name__
+    return Unfinished(f"tec could not finish this: {cause}", "Mend that, and try again. `tec doctor` checks the lab.")
+
+
 def typed_in(form: dict[str, str]) -> dict[str, str]:
-    return {name: form[name] for name in TYPED_FIELDS if form.get(name, "").strip()}
+    return {name: form[name] for name in TYPED_FIELDS if not is_blank(form.get(name, ""))}
 
 
 def form_with(*fields: str) -> dict[str, str]:

@@ -4,15 +4,12 @@ from flask import Blueprint
 from werkzeug import Response
 
 from tec_evolve.api import Lab
-from tec_evolve.core.errors import BadInput
-from tec_evolve.lab.decide import Choice, Decision, decide
 from tec_evolve.lab.history.search_tree import running_searches
 from tec_evolve.lab.history.status import status
 from tec_evolve.lab.history.versions import story
-from tec_evolve.lab.home import Home
-from tec_evolve.lab.staleness import Seen
 from tec_evolve.report.pages.html import page
 from tec_evolve.report.pages.version import version_page
+from tec_evolve.ui.deciding import FIELDS, DecisionForm, carry_out
 from tec_evolve.ui.forms import FormJobs, form_with
 
 
@@ -30,24 +27,17 @@ def blueprint(lab: Lab, jobs: FormJobs, root: str) -> Blueprint:
         values = jobs.page_values()
         was_refused = values["job"] and values["job"].refusal
         with jobs.open_lab() as home:
-            shown = version_page(home, story(home, home.registry.find(f"{name}@{label}")), root, **values)
+            told = story(home, home.registry.find(f"{name}@{label}"))
+            shown = version_page(home, told, root, form=DecisionForm.of(home, told, values["job"]), **values)
         return shown, 409 if was_refused else 200
 
     @routes.post("/<name>/<label>")
     def decide_on(name: str, label: str) -> Response:
-        form = form_with("ticket", "commit", "action", "reason", *Seen.model_fields)
-        action, reason = form["action"], form["reason"].strip()
-        seen = Seen(live=form["live"], verdict=form["verdict"], rollout=form["rollout"])
+        form = form_with(*FIELDS)
         # By its commit, because a pull may have given the label to another version since the page was shown.
         reference = f"{name}@{form['commit']}"
         with jobs.open_lab() as home:
             label = home.registry.find(reference).label
-
-        def work(home: Home) -> Decision:
-            if not reason or action not in list(Choice):
-                raise BadInput("A decision needs an action and a reason.")
-            return decide(home, reference, Choice(action), reason, seen)
-
-        return jobs.submit(work, f"{root}/{name}/{label}")
+        return jobs.submit(lambda home: carry_out(home, reference, form), f"{root}/{name}/{label}")
 
     return routes

@@ -58,7 +58,7 @@ def test_reloading_a_rollback_records_nothing(small, tab):
     head = small.head
     assert tab.reload().request.method == "GET"
     assert small.head == head
-    assert "Rolled back to v1. v2 is live now." in settled(tab)
+    assert re.search("used already.*first use rolled back to v1.*v2 is live now", settled(tab), re.S)
 
 
 def test_a_form_is_refused_once_the_verdict_is_another(small, tab):

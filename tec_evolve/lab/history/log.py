@@ -65,6 +65,11 @@ class VersionSummary(Record):
         return self.needs_rebase or bool(self.void)
 
     @property
+    def state(self) -> str:
+        """The word that every screen has for it. `status` is the ledger's, which does not know what is stale."""
+        return "stale" if self.is_outdated else self.status
+
+    @property
     def can_be_approved(self) -> bool:
         return self.status == "passed" and not self.is_outdated and not self.rolling_out
 

@@ -1,10 +1,13 @@
 """tec status: the live version, open candidates and local edits of each capacity."""
 
+from contextlib import suppress
+
 from pydantic import Field
 
-from tec_evolve.core.errors import BadInput
+from tec_evolve.core.errors import BadInput, TecError
 from tec_evolve.core.record import Record
 from tec_evolve.lab.history.agent_code import edited_code
+from tec_evolve.lab.history.approvable import Approvable, approvable
 from tec_evolve.lab.history.log import VersionSummary, summarise
 from tec_evolve.lab.history.timeline import RolloutPeriod, current_rollout
 from tec_evolve.lab.home import Home
@@ -23,7 +26,9 @@ class CapacityStatus(Record):
     suites: list[str]
     candidates: list[VersionSummary] = Field(description="The latest that are open, and older ones that passed")
     open_candidates: int
+    approvable: list[Approvable] = Field(default_factory=list, description="Those with an up-to-date pass")
     edited: list[str] = Field(description="Files that differ from the live version")
+    on_disk: str | None = Field(None, description="The listed candidate whose files those are")
     edited_code: list[str] = Field(default_factory=list, description="An external agent's untracked files that changed")
 
 
@@ -57,6 +62,11 @@ def _capacity_status(home: Home, name: str) -> CapacityStatus:
     pending = registry.pending(name)
     shown = [version for version in pending[:-CANDIDATES_SHOWN] if _awaits_approval(version, state.live)]
     shown += pending[-CANDIDATES_SHOWN:]
+    candidates = [summarise(home, version) for version in shown]
+    passes = []
+    for version, summary in zip(shown, candidates, strict=True):
+        if summary.can_be_approved and (gated := registry.gated(version)):
+            passes.insert(0, approvable(version.label, gated))
     return CapacityStatus(
         name=name,
         live=live.version,
@@ -64,15 +74,26 @@ def _capacity_status(home: Home, name: str) -> CapacityStatus:
         rollout=current_rollout(registry, name),
         stale=live.stale,
         suites=state.suites,
-        candidates=[summarise(home, version) for version in shown],
+        candidates=candidates,
         open_candidates=len(state.pending),
+        approvable=passes,
         edited=edited,
+        on_disk=_candidate_on_disk(home, name, shown) if edited else None,
         edited_code=[] if home.registry_only else edited_code(home, name),
     )
 
 
 def _awaits_approval(version: Version, live: str) -> bool:
     return version.status == "passed" and version.parent == live
+
+
+def _candidate_on_disk(home: Home, name: str, candidates: list[Version]) -> str | None:
+    with suppress(TecError):  # The commands that need these files say what is wrong with them.
+        copy = home.working_copy(name)
+        for version in reversed(candidates):
+            if not copy.differences(home.registry.load(version)):
+                return version.label
+    return None
 
 
 def _edited_files(home: Home, name: str) -> list[str]:

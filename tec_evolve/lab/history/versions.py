@@ -110,6 +110,7 @@ class Story(VersionSummary):
     settled: Settled | None = Field(description="What live traffic showed in its own rollout")
     live_findings: list[str] = Field(description="The same in words, with any result that no longer holds")
     seen: Seen
+    also_passed: list[str] = Field(default_factory=list, description="Those that its approval would make stale")
 
 
 def story(home: Home, version: Version, as_of: int | None = None) -> Story:
@@ -140,4 +141,10 @@ def story(home: Home, version: Version, as_of: int | None = None) -> Story:
         settled=settled_of(registry.state, version),
         live_findings=live_findings(registry, version),
         seen=seen_of(registry, version),
+        also_passed=_also_passed(home, version) if version.status == "passed" else [],
     )
+
+
+def _also_passed(home: Home, version: Version) -> list[str]:
+    others = [one for one in home.registry.pending(version.capacity) if one.status == "passed" and one != version]
+    return [one.label for one in others if one.parent == version.parent and summarise(home, one).can_be_approved]

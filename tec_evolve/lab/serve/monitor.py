@@ -14,6 +14,7 @@ from tec_evolve.core.metrics import Floor
 from tec_evolve.core.record import Record, digest
 from tec_evolve.core.task import OPEN_SPLITS, Task
 from tec_evolve.core.verdict import AnsweredBy, add_names, replaced_models
+from tec_evolve.core.wording import is_blank
 from tec_evolve.engine.scores import note_models, scored_attempts
 from tec_evolve.engine.worker import Job
 from tec_evolve.gate.context import GateContext
@@ -86,6 +87,8 @@ def monitor(home: Home, name: str, options: MonitorOptions) -> Monitoring:
     if not tasks:
         remedy = f"Add some with `{suite.command_to_add('select')}`."
         raise BadInput(f"{suite.name} has no train or select tasks, and held-out ones are for the gate.", remedy)
+    if options.reset is not None and is_blank(options.reset):
+        raise BadInput("A reset needs a reason, which goes on record.")
     result = Monitoring(capacity=name, version=live.label, status="first record")
     scoring = digest(suite.spec.but(shares=None), verifiers.scoring_rules(suite.verifiers))
     try:

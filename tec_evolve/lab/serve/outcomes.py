@@ -12,6 +12,7 @@ from tec_evolve.core import events as ev
 from tec_evolve.core.errors import BadInput, Refused
 from tec_evolve.core.events import Settled
 from tec_evolve.core.record import Record
+from tec_evolve.core.wording import is_blank
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.options import option
 from tec_evolve.lab.serve.placing import LogRow, Placement, mark_of, place
@@ -146,7 +147,7 @@ def _require_placed(placement: Placement, log: OutcomeLog, version: Version) -> 
 def _withdraw(registry: Registry, name: str, file: Path, options: OutcomeOptions) -> Outcomes:
     """Of the running rollout or, after it is finished, of the live version's."""
     reason = (options.withdraw or "").strip()
-    if not reason:
+    if is_blank(reason):
         raise BadInput("A withdrawal needs a reason, which goes on record.")
     capacity = registry.capacity(name)
     version = registry.state.version(name, capacity.rollout.version if capacity.rollout else capacity.live)

@@ -8,7 +8,7 @@ from pydantic import Field
 from tec_evolve.core.errors import AttemptError, BadInput, Refused
 from tec_evolve.core.record import Record
 from tec_evolve.core.task import SEALED_SPLITS, Task, most_exposed
-from tec_evolve.core.wording import count, listing
+from tec_evolve.core.wording import count, is_blank, listing
 from tec_evolve.host.sandbox.answers import note_imported
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.options import option
@@ -37,7 +37,7 @@ class AmendOptions(SuiteOptions):
 
 
 def require_reason(reason: str) -> None:
-    if not reason.strip():
+    if is_blank(reason):
         raise BadInput("This needs a reason.", "Give one with -m.")
 
 

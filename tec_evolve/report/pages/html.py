@@ -11,11 +11,11 @@ from tec_evolve.core import wording
 from tec_evolve.core.capacity import shown_path
 from tec_evolve.core.verdict import GAIN_GOALS
 from tec_evolve.report import (
-    decide,
     history,
     improve,
     next_steps,
     overview,
+    queue,
     screen,
     searches,
     turns,
@@ -47,6 +47,11 @@ def _page_templates() -> Any:
     return templates().overlay(finalize=direction.with_marks, cache_size=-1)
 
 
+def _with_code(text: str) -> Markup:
+    """Messages put commands between backticks, as the terminal shows them."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(direction.with_marks(text)))))
+
+
 @cache
 def templates() -> Any:
     import jinja2
@@ -61,7 +66,7 @@ def templates() -> Any:
         "shown_path": shown_path,
         "Outline": verdicts.Outline,
         "next_steps": next_steps,
-        "decide": decide,
+        "queue": queue,
         "improve": improve,
         "history": history,
         "searches": searches,
@@ -83,6 +88,7 @@ def templates() -> Any:
         "when": lambda moment: _whole_dates(screen.when(moment)),
         "whole_dates": _whole_dates,
         "diff_line": direction.diff_line,
+        "with_code": _with_code,
         "person": screen.person,
         "interval": screen.interval,
         "json": partial(json.dumps, indent=1, ensure_ascii=False),
