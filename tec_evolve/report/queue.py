@@ -58,7 +58,7 @@ def about_edits(capacity: CapacityStatus) -> str:
     name, live = capacity.name, capacity.live
     restore = f"`tec restore {name}` brings back those of {live}"
     if capacity.on_disk:
-        what = f"The files on disk are those of the candidate {capacity.on_disk}. {restore}."
+        what = f"The files on disk are those of {capacity.on_disk}, which is not live. {restore}."
     else:
         what = (
             f"The files on disk differ from {live}. To keep the edit, run `tec propose {name} -m REASON`. "

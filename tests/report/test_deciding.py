@@ -23,7 +23,7 @@ def passed(lab, line="skill+70"):
 
 def press(tab, button, reason="Looks right"):
     """Returns what the page says once the work is over."""
-    tab.get_by_label("Reason").fill(reason)
+    tab.locator("form", has=tab.get_by_role("button", name=button)).get_by_label("Reason").fill(reason)
     with tab.expect_navigation():
         tab.get_by_role("button", name=button).click()
     return settled(tab)

@@ -80,7 +80,7 @@ def test_a_form_that_comes_back_records_nothing_and_says_what_is_true(small, tab
         assert re.search("v2 is live now. .* approved v2 on .*“First”", shown)
         assert page.locator(".banner.pass[role]").count() == 0
         assert page.locator("textarea").input_value() == reason
-        assert page.get_by_label("Reason", exact=True).input_value() == ""
+        assert page.get_by_label("Reason").input_value() == ""
     shown = press(old_tabs[1], "Approve", "First")  # All that a double click sends.
     assert "Approved v2. v2 is live now." in shown
     assert "used already" in shown
@@ -116,7 +116,7 @@ def test_a_reason_stays_with_its_action(small, tab):
     small("rollback", "bot")
     assert "v1 is live now" in press(tab, "Roll back to v1", "It is rude")
     assert tab.get_by_role("button").all_inner_texts() == ["Make v2 live again, in place of v1"]
-    assert tab.get_by_label("Reason", exact=True).input_value() == ""
+    assert tab.get_by_label("Reason").input_value() == ""
     assert tab.locator("textarea").input_value() == "It is rude"
 
 
@@ -211,7 +211,7 @@ def test_the_queue_says_which_one_and_what_it_breaks(tec, tab):
         assert "Only v2 made no task worse" in shown
         assert re.search("Approving one makes the rest stale.*tec rebase bot@vN", shown)
         assert re.search(r"[1-4] of 4 open tasks and 0 of \d+ held-out tasks got worse; it removes or rewords 1", shown)
-        assert "The files on disk are those of the candidate v3" in shown
+        assert "The files on disk are those of v3, which is not live" in shown
     shown = tab.inner_text("main")
     assert re.search(r"Worse: What is the code of parcel 100\d\?", shown)
     assert "Removed or reworded: Never give a refund." in shown

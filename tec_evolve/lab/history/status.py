@@ -28,7 +28,7 @@ class CapacityStatus(Record):
     open_candidates: int
     approvable: list[Approvable] = Field(default_factory=list, description="Those with an up-to-date pass")
     edited: list[str] = Field(description="Files that differ from the live version")
-    on_disk: str | None = Field(None, description="The listed candidate whose files those are")
+    on_disk: str | None = Field(None, description="The candidate whose files those are")
     edited_code: list[str] = Field(default_factory=list, description="An external agent's untracked files that changed")
 
 
@@ -63,7 +63,7 @@ def _capacity_status(home: Home, name: str) -> CapacityStatus:
     shown = [version for version in pending[:-CANDIDATES_SHOWN] if _awaits_approval(version, state.live)]
     shown += pending[-CANDIDATES_SHOWN:]
     candidates = [summarise(home, version) for version in shown]
-    passes = []
+    passes: list[Approvable] = []
     for version, summary in zip(shown, candidates, strict=True):
         if summary.can_be_approved and (gated := registry.gated(version)):
             passes.insert(0, approvable(version.label, gated))
@@ -90,7 +90,8 @@ def _awaits_approval(version: Version, live: str) -> bool:
 def _candidate_on_disk(home: Home, name: str, candidates: list[Version]) -> str | None:
     with suppress(TecError):  # The commands that need these files say what is wrong with them.
         copy = home.working_copy(name)
-        for version in reversed(candidates):
+        newest = home.registry.state.version(name, home.registry.capacity(name).versions[-1])  # It may have failed.
+        for version in (newest, *reversed(candidates)):
             if not copy.differences(home.registry.load(version)):
                 return version.label
     return None
