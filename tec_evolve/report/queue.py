@@ -40,6 +40,11 @@ def _by_gain(passes: list[Approvable]) -> list[str]:
     return sentences
 
 
+def pair_to_compare(capacity: CapacityStatus) -> list[str]:
+    by_gain = sorted(capacity.approvable, key=lambda one: one.gain.mean if one.gain else 0, reverse=True)
+    return [one.version for one in by_gain[:2]]
+
+
 def gain_of(candidate: Approvable) -> str:
     if not candidate.gain:
         return "no gain claimed"
@@ -64,4 +69,4 @@ def about_edits(capacity: CapacityStatus) -> str:
             f"The files on disk differ from {live}. To keep the edit, run `tec propose {name} -m REASON`. "
             f"Or {restore}, and sets the edit aside."
         )
-    return f"{what} `load()` and exports give {live}; a program that reads these files itself gets what is on disk."
+    return f"{what} `load()` and exports give only what was approved, but a program may read these files itself."

@@ -7,6 +7,7 @@ from werkzeug.exceptions import HTTPException, RequestEntityTooLarge, SecurityEr
 
 from tec_evolve.core.errors import TecError
 from tec_evolve.report.pages.html import page
+from tec_evolve.ui.deciding import MAX_REASON_CHARS
 from tec_evolve.ui.forms import FormJobs, typed_in, unforeseen
 
 MAX_FORM_BYTES = 100_000
@@ -25,7 +26,7 @@ BY_STATUS = {
     405: TecError("This page does not take that kind of request, so nothing was recorded.", "Use the page's buttons."),
     413: TecError(
         f"This form is over {MAX_FORM_BYTES // 1000} kB, so nothing was recorded.",
-        "Go back, and send a shorter text. Put a long one in a ticket or a file, and name that.",
+        f"Go back, and send a shorter text. A reason may have up to {MAX_REASON_CHARS:,} characters.",
     ),
 }
 UNREADABLE = TecError("This request could not be read, so nothing was recorded.", "Load the page again, and retry.")

@@ -204,13 +204,13 @@ def test_the_queue_says_which_one_and_what_it_breaks(tec, tab):
     tec.start(heldout=60, train=4, select=0, prompt=f"{PROMPT}Never give a refund.\nskill-20\n")
     tec.configure(policy={"max_losses": 0.5})
     first = passed(tec, "skill+90", f"{PROMPT}Never give a refund.\nskill-20\n")
-    second = passed(tec, "skill+91 breaks:1000-1003", f"{PROMPT}skill-20\n")
+    second = passed(tec, "skill+91 breaks:1000-1003 breaks:0-9", f"{PROMPT}skill-20\n")
     tab.goto("")
     for shown in (tab.inner_text("main"), tec("status")):
         assert "The gains of v3, v2 cannot be told apart" in shown
         assert "Only v2 made no task worse" in shown
         assert re.search("Approving one makes the rest stale.*tec rebase bot@vN", shown)
-        assert re.search(r"[1-4] of 4 open tasks and 0 of \d+ held-out tasks got worse; it removes or rewords 1", shown)
+        assert "1 of 4 open tasks and 1 of 60 held-out tasks got worse; it removes or rewords 1 sentence" in shown
         assert "The files on disk are those of v3, which is not live" in shown
     shown = tab.inner_text("main")
     assert re.search(r"Worse: What is the code of parcel 100\d\?", shown)
