@@ -9,9 +9,8 @@ from flask import Flask, Response
 from werkzeug.serving import BaseWSGIServer, make_server
 
 from tec_evolve.api import Lab
-from tec_evolve.core.errors import TecError
 from tec_evolve.host.cache import MOST_FOR_A_SERVER, Cache
-from tec_evolve.report.pages.html import POLICY, page
+from tec_evolve.report.pages.html import POLICY
 from tec_evolve.ui import compare, lineage, lines, runs, searches, versions
 from tec_evolve.ui.errors import MAX_FORM_BYTES, explain_errors
 from tec_evolve.ui.forms import FormJobs

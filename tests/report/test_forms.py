@@ -14,7 +14,7 @@ from tec_evolve.core.figures import Gain
 from tec_evolve.lab.history.approvable import Approvable
 from tec_evolve.lab.history.status import CapacityStatus
 from tec_evolve.report.queue import advice
-from tec_evolve.ui import errors
+from tec_evolve.ui import errors, versions
 
 USED = "This form was used already, so nothing was recorded this time."
 INVISIBLE = ["\u200b\u200d", "\u2060 \ufeff", "\u3164", "\u2800", "\u202e\u00ad", "\ufe0f\U000e0041"]
@@ -162,7 +162,7 @@ def test_every_error_is_a_page_and_none_gives_the_token_away(small, site, monkey
     origin, token = site.rsplit("/", 2)[:2]
     own, form = {"Origin": origin}, {"reason": "My words"}
     monkeypatch.setattr(errors, "MAX_KEPT_BYTES", 150_000)
-    monkeypatch.setattr(Lab, "status", lambda lab: 1 / 0)
+    monkeypatch.setattr(versions, "status", lambda *_: 1 / 0)
     with httpx.Client(timeout=60) as client:
         answers = [
             (client.get(f"{site}no/such/page/at/all/here"), 404, "There is no such page"),
