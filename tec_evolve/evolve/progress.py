@@ -1,7 +1,7 @@
 """What a search leaves in the journal as it goes, so that the review page can follow it. It is all of open tasks."""
 
 import fcntl
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -17,11 +17,15 @@ from tec_evolve.core.provenance import OpenScore, Rival
 from tec_evolve.core.record import Record
 from tec_evolve.registry.file_diffs import FileDiff, diff_of
 from tec_evolve.registry.state import Version
+from tec_evolve.stats.summary import mean
 from tec_evolve.suites.suite import Suite
 
 if TYPE_CHECKING:
     from tec_evolve.engine.journal import Journal
     from tec_evolve.evolve.climb import Climb
+
+TaskResult = tuple[int, int, float]
+"""The attempts that passed, all attempts, and their mean score."""
 
 
 class SearchProgress(Record):
@@ -50,7 +54,7 @@ class EditDiff(Record):
 class TaskResults(Record):
     """Of one capacity in one search."""
 
-    by_task: dict[str, tuple[int, int]] = Field(default_factory=dict, description="Attempts that passed, and all")
+    by_task: dict[str, TaskResult] = Field(default_factory=dict)
 
 
 class ProgressLog:
@@ -100,12 +104,12 @@ class ProgressLog:
             return
         key, results = attempts_key(self._search, capacity.digest), TaskResults()
         for outcome in outcomes:
-            task, repeat = outcome.task.id, outcome.attempt.repeat
-            passed, attempts = results.by_task.get(task, (0, 0))
-            results.by_task[task] = passed + outcome.passed, attempts + 1
-            if (task, repeat) not in kept:
-                kept.add((task, repeat))
+            if (attempt := (outcome.task.id, outcome.attempt.repeat)) not in kept:
+                kept.add(attempt)
                 self._journal.keep_trace(key, outcome.attempt)
+        passed = Counter(outcome.task.id for outcome in outcomes if outcome.passed)
+        for task, scores in climb.trials.scores(capacity).by_task.items():
+            results.by_task[task] = passed[task], len(scores), mean(scores)
         self._journal.keep_archive(key, results)
 
     def _keep_edits(self, climb: "Climb") -> None:

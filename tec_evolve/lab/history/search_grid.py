@@ -5,12 +5,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from tec_evolve.core.task import OPEN_SPLITS, Task
-from tec_evolve.evolve.progress import task_results
+from tec_evolve.evolve.progress import TaskResult, task_results
 from tec_evolve.lab.history.search_tree import Node, SearchTree
 from tec_evolve.lab.home import Home
-
-Passes = tuple[int, int]
-"""The attempts that passed, and all."""
 
 
 class Trend(StrEnum):
@@ -26,7 +23,7 @@ class Trend(StrEnum):
 class GridRow:
     task: Task
     trend: Trend
-    cells: list[Passes | None]
+    cells: list[TaskResult | None]
 
 
 @dataclass
@@ -60,8 +57,9 @@ def search_grid(home: Home, tree: SearchTree, last: Node, most_columns: int) -> 
     return Grid(columns, rows, len(tasks))
 
 
-def _trend(first: Passes, last: Passes) -> Trend:
-    before, after = first[0] / first[1], last[0] / last[1]
+def _trend(first: TaskResult, last: TaskResult) -> Trend:
+    """By the share of attempts that passed, and then by the score."""
+    before, after = ((passed / attempts, score) for passed, attempts, score in (first, last))
     if after != before:
         return Trend.BETTER if after > before else Trend.WORSE
-    return Trend.PASSING if after == 1 else Trend.FAILING
+    return Trend.PASSING if after[0] == 1 else Trend.FAILING
