@@ -32,9 +32,9 @@ from tec_evolve.lab.setup.judge import CheckOptions, JudgeCheck, SampleOptions, 
 from tec_evolve.lab.setup.new import BaselineOptions, NewOptions, new, rebaseline
 from tec_evolve.lab.setup.suite_change import AmendOptions, SuiteChange
 from tec_evolve.lab.setup.suite_generate import GenerateOptions, generate
-from tec_evolve.lab.setup.suite_import import AddOptions, PreviewOptions
 from tec_evolve.lab.setup.suite_keep import KeepOptions, keep
 from tec_evolve.lab.setup.suite_mine import Mined, MineOptions, mine
+from tec_evolve.lab.setup.suite_options import AddOptions, PreviewOptions
 from tec_evolve.lab.setup.suite_review import ReviewOptions, TaskReview, review
 from tec_evolve.lab.setup.suite_save import SuiteSummary
 from tec_evolve.lab.share.checkout import opened

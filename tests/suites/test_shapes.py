@@ -10,7 +10,7 @@ import pytest
 from tec_evolve import Lab
 from tec_evolve.core.task import Task
 from tec_evolve.core.verifier import VerifierSpec
-from tec_evolve.lab.setup.suite_import import verifier_from
+from tec_evolve.lab.setup.suite_options import verifier_from
 from tec_evolve.suites.verifiers import Submission, verify
 
 TREES = ["oak", "elm", "fir", "ash"]

@@ -16,7 +16,7 @@ from tec_evolve.core.wording import is_blank
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.options import option
 from tec_evolve.lab.serve.placing import LogRow, Placement, mark_of, place
-from tec_evolve.lab.setup.suite_import import TableOptions
+from tec_evolve.lab.setup.suite_options import TableOptions
 from tec_evolve.registry import rollouts
 from tec_evolve.registry.ledger import Registry
 from tec_evolve.registry.state import Version

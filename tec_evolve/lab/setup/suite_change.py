@@ -13,7 +13,8 @@ from tec_evolve.host.sandbox.answers import note_imported
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.options import option
 from tec_evolve.lab.setup.suite_attach import set_suites
-from tec_evolve.lab.setup.suite_import import Source, SuiteOptions, read_sources, require_judgeable, with_judge_prompt
+from tec_evolve.lab.setup.suite_import import Source, read_sources, require_judgeable, with_judge_prompt
+from tec_evolve.lab.setup.suite_options import SuiteOptions
 from tec_evolve.lab.setup.suite_save import SuiteSummary, open_keys, save, summary
 from tec_evolve.lab.share.ignore_files import hide_sources, keep_out_of_git
 from tec_evolve.suites.normalise import key_of

@@ -20,7 +20,8 @@ from tec_evolve.host.files import checked_name
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.options import Names, OptionalPath, RunOptions, option
 from tec_evolve.lab.setup.suite_attach import attach_suite
-from tec_evolve.lab.setup.suite_import import SuiteOptions, add_tasks, existing_suite
+from tec_evolve.lab.setup.suite_import import add_tasks, existing_suite
+from tec_evolve.lab.setup.suite_options import SuiteOptions
 from tec_evolve.lab.setup.suite_review import SAMPLE_SIZE, ShownTask, sample_of
 from tec_evolve.lab.setup.suite_save import SuiteSummary, summary
 from tec_evolve.lab.setup.task_model import JournalledModel, briefing_of, is_plain, require_no_candidate

@@ -24,7 +24,8 @@ from tec_evolve.host.workspace import task_blobs
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.options import OptionalPath, Paths, RunOptions, option
 from tec_evolve.lab.setup.suite_attach import attached_where_plain
-from tec_evolve.lab.setup.suite_import import ShareOptions, existing_suite
+from tec_evolve.lab.setup.suite_import import existing_suite
+from tec_evolve.lab.setup.suite_options import ShareOptions
 from tec_evolve.lab.setup.suite_save import SuiteSummary, save, summary
 from tec_evolve.models.request import Request
 from tec_evolve.suites.grouping import USUAL_SHARES
