@@ -174,6 +174,7 @@ class Search:
         self.runner.observer.tell(
             f"Searching from {self.live} with up to {budget.calls:,} calls{capped}, then about {budget.gate_calls:,}"
             " for one gate. It stops early if it stops gaining; --max-calls sets another budget."
+            " `tec ui` follows it."
         )
 
     def _after_step(self, kept: KeptStep | None) -> None:
