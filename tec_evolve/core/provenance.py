@@ -1,5 +1,6 @@
 """Runs, and where a version came from."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from enum import StrEnum
 
@@ -65,6 +66,7 @@ class Run(Record):
     picked: bool = Field(False, description="Its tasks were picked by hand, so its score is no record of the version")
     seal: str = Field("", description="Of its suite, when it was scored")
     score: float | None = Field(None, description="The mean over the tasks that have a score")
+    scored: int | None = Field(None, description="How many those are. Earlier releases did not record it")
     metrics: dict[str, float] = Field(default_factory=dict, description="The mean of each named metric")
     attempts: int = 0
     replayed: int = Field(0, description="The attempts whose answer was stored from before")
@@ -85,12 +87,32 @@ class Run(Record):
         """The tasks that failed, and then those with errors."""
         return list(dict.fromkeys([*self.failed, *self.errored]))
 
+    @property
+    def tasks_scored(self) -> int:
+        """Of an earlier release's run with repeats and errors, the fewest that it can have been."""
+        if self.scored is not None:
+            return self.scored
+        return len(self.tasks) - self.errors * len(self.tasks) // max(self.attempts, 1)
+
+    @property
+    def tasks_without_error(self) -> int:
+        return min(self.tasks_scored, len(self.tasks) - len(self.errored))
+
     def with_lost(self, lost: Spend) -> "Run":
         return self.but(spend=self.spend + lost, lost_calls=lost.calls)
 
     @property
     def is_of_working_copy(self) -> bool:
         return self.version == WORKING_COPY
+
+
+def last_good(runs: Sequence[Run]) -> Run:
+    """Of one version's runs, newest first: the latest, unless errors left it with fewer tasks than the one before."""
+    good = runs[-1]
+    for run in reversed(runs):
+        if not run.errors or run.tasks_without_error >= good.tasks_without_error:
+            good = run
+    return good
 
 
 class RivalOutcome(StrEnum):

@@ -3,16 +3,17 @@
 It also holds recent runs. Deleting it loses no version and no decision.
 """
 
+import json
 import logging
 import re
 import sqlite3
 import threading
 import time
 import uuid
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
@@ -52,6 +53,14 @@ CREATE TABLE IF NOT EXISTS archives (key TEXT PRIMARY KEY, body TEXT);
 CREATE TABLE IF NOT EXISTS usage (digest TEXT, suite TEXT, body TEXT, PRIMARY KEY (digest, suite));
 COMMIT;
 """
+
+
+class Marks(NamedTuple):
+    """The figures of an attempt's score. An attempt that had an error has no score."""
+
+    score: float | None
+    metrics: dict[str, float]
+    failed_guards: list[str]
 
 
 class SuiteSpend(Record):
@@ -214,6 +223,24 @@ class Journal:
         """Newest first."""
         rows = self._query("SELECT body FROM runs WHERE capacity = ? ORDER BY rowid DESC LIMIT ?", capacity, most)
         return [Run.model_validate_json(body) for (body,) in rows]
+
+    def runs_of(self, capacity: str, digest: str, most: int) -> list[Run]:
+        """Of the version with this digest, newest first."""
+        statement = "SELECT body FROM runs WHERE capacity = ? AND instr(body, ?) ORDER BY rowid DESC LIMIT ?"
+        rows = self._query(statement, capacity, f'"digest":"{digest}"', most)
+        return [Run.model_validate_json(body) for (body,) in rows]
+
+    def marks_in(self, run_id: str) -> dict[str, list[Marks]]:
+        """By task. It reads a long run far quicker than `attempts_in`."""
+        statement = (
+            "SELECT task, json_extract(body, '$.score.value'), json_extract(body, '$.score.metrics'),"
+            " json_extract(body, '$.score.failed_guards') FROM traces WHERE run = ?"
+        )
+        found: dict[str, list[Marks]] = defaultdict(list)
+        for key, score, metrics, guards in self._query(statement, run_id):
+            values = {name: metric["value"] for name, metric in json.loads(metrics).items()} if metrics else {}
+            found[key.partition("#")[0]].append(Marks(score, values, json.loads(guards) if guards else []))
+        return dict(found)
 
     def attempts_in(self, run_id: str, task: str) -> list[Attempt]:
         """In the order of their repeats."""

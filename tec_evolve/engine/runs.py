@@ -151,6 +151,7 @@ class Tally:
             errored=list(self._errored),
             metrics={name: mean(values) for name, values in self._metrics.items()},
             score=_mean_or_none(task_means.values()),
+            scored=len(task_means),
             attempts=self._attempts,
             replayed=self._replayed,
             errors=len(self._errors),

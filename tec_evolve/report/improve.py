@@ -13,7 +13,7 @@ from tec_evolve.gate.tries.used_tasks import used_note
 from tec_evolve.lab.improve.evolve import Evolved
 from tec_evolve.lab.improve.propose import NewVersion
 from tec_evolve.lab.improve.run import Trace, TracedRun
-from tec_evolve.lab.improve.side_by_side import Answer, Pair, SideBySide
+from tec_evolve.lab.improve.side_by_side import Answer, Pair, SideBySide, Total
 from tec_evolve.report import diffs, searches, verdicts
 from tec_evolve.report.next_steps import command_to_gate, next_step
 from tec_evolve.report.screen import Piece, Screen, coloured, percent
@@ -70,24 +70,23 @@ def run(screen: Screen, run: Run) -> None:
 
 def _score(screen: Screen, run: Run) -> None:
     subject = f"The working copy of {run.capacity}" if run.is_of_working_copy else f"{run.capacity}@{run.version}"
-    tasks = _tasks_text(run)
+    tasks = _tasks_text(run, run.tasks_scored)
     screen.say((subject, "bold"), " scores ", (percent(run.score), "bold"), f" on {tasks} of {run.suite}.")
     screen.table([name, percent(score)] for name, score in run.metrics.items())
 
 
-def _tasks_text(run: Run) -> str:
-    return count(len(run.tasks), f"picked {run.split} task" if run.picked else f"{run.split} task")
+def _tasks_text(run: Run, tasks: int) -> str:
+    return count(tasks, f"picked {run.split} task" if run.picked else f"{run.split} task")
 
 
 def outcome(run: Run) -> str:
     """What a version did in a run, to follow its name. Errors are no failures."""
     if not run.suite:
         return "was tried on one input"
-    tasks = _tasks_text(run)
     if run.score is None:
-        return f"got no score on {tasks}: every attempt had an error"
+        return f"got no score on {_tasks_text(run, len(run.tasks))}: every attempt had an error"
     errors = f", and {count(run.errors, 'attempt')} had errors" if run.errors else ""
-    return f"failed {len(run.failed):,} of {tasks}{errors}"
+    return f"failed {len(run.failed):,} of {_tasks_text(run, run.tasks_scored)}{errors}"
 
 
 def _traces(screen: Screen, run: Run, traces: list[Trace]) -> None:
@@ -208,18 +207,18 @@ def labels(result: SideBySide) -> tuple[str, str]:
     return f"run {first.run}", f"run {second.run}"
 
 
-def total_rows(result: SideBySide) -> list[list[str]]:
+def total_rows(totals: list[Total]) -> list[list[str]]:
     return [
         [total.metric, percent(total.first), percent(total.second), points(total.second - total.first)]
-        for total in result.totals
+        for total in totals
     ]
 
 
 def side_by_side(screen: Screen, result: SideBySide) -> None:
     names, run = labels(result), result.first
-    tasks = count(sum(result.counts.values()), f"{run.split} task")
+    tasks = count(result.scored, f"{run.split} task")
     screen.say((names[0], "bold"), " beside ", (names[1], "bold"), f", on {tasks} of {run.suite}")
-    screen.table(total_rows(result), header=("", *names, "points"))
+    screen.table(total_rows(result.totals), header=("", *names, "points"))
     screen.say(", ".join(f"{number:,} {change}" for change, number in result.counts.items()) + ".")
     for pair in result.pairs:
         _pair(screen, pair, names, is_alone=len(result.pairs) == 1)

@@ -70,13 +70,14 @@ def ablate(runner: Runner, subject: Subject, suite: Suite, plan: AblationPlan, p
         remedy = f"Its parts: {listing(components, 10) or 'none'}."
         raise BadInput(f"No part of {subject.name}@{subject.label} matches {listing(plan.parts)}.", remedy)
     effects = ablator.measure()
+    scores = ablator.scores(subject.capacity)
     return Ablation(
         is_mined=suite.is_mined,
         capacity=subject.name,
         version=subject.label,
         suite=suite.name,
-        tasks=len(ablator.tasks),
-        score=ablator.scores(subject.capacity).score,
+        tasks=len(scores.by_task),
+        score=scores.score,
         parts=list(effects.values()),
         whole=ablator.of_whole,
         spare=ablator.of_spare,

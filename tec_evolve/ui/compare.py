@@ -8,7 +8,8 @@ from werkzeug import Response
 from tec_evolve.api import Lab
 from tec_evolve.core.errors import TecError
 from tec_evolve.lab.home import Home
-from tec_evolve.lab.improve.side_by_side import run_missing, side_by_side, stored_run, usual_split
+from tec_evolve.lab.improve.side_by_side import counts_of, listed, pair_of
+from tec_evolve.lab.improve.stored_runs import run_missing, stored_comparison
 from tec_evolve.report.pages.html import page
 from tec_evolve.ui.forms import FormJobs, form_with
 from tec_evolve.ui.paging import Paging
@@ -19,7 +20,7 @@ def blueprint(lab: Lab, jobs: FormJobs, root: str) -> Blueprint:
 
     @routes.get("/<name>/compare")
     def compare(name: str) -> str:
-        values = jobs.page_values() | {"root": root, "name": name, "result": None, "to_run": None, "problem": None}
+        values = jobs.page_values() | {"root": root, "name": name, "result": None, "problem": None}
         with jobs.open_lab() as home:
             live = home.registry.live(name).label
             sides = [request.args.get(key, "").strip() for key in ("a", "b")]
@@ -41,12 +42,9 @@ def blueprint(lab: Lab, jobs: FormJobs, root: str) -> Blueprint:
 
 
 def _comparison(home: Home, name: str, sides: list[str]) -> dict[str, Any]:
-    """Looking calls no model. Where a version has no stored run, the page offers to make one."""
-    first, second = (stored_run(home, name, side) for side in sides)
-    if not first or not second:
-        suite = home.require_suites_of(name)[0]
-        split = usual_split(suite)
-        missing = [side for side, run in zip(sides, (first, second), strict=True) if not run]
-        return {"to_run": missing, "split": split, "size": suite.sizes[split]}
-    result = side_by_side(home, first, second, request.args.get("only") or None)
-    return {"result": result, "paging": Paging.asked(len(result.pairs))}
+    """Answers are read only for the tasks on this page."""
+    result, only = stored_comparison(home, name, sides), request.args.get("only") or None
+    shown = listed(result.compared, only)
+    paging = Paging.asked(len(shown))
+    rows = [(one, pair_of(home, one)) for one in shown[paging.start : paging.end]]
+    return {"result": result, "counts": counts_of(result.compared), "only": only, "rows": rows, "paging": paging}

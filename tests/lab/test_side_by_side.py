@@ -86,7 +86,9 @@ def test_the_page_pays_only_when_asked(two, provider, tab, site):
     tab.wait_for_selector("html:not(:has(meta[http-equiv=refresh])) .totals")
     with tab.expect_navigation():
         tab.get_by_role("link", name="broken").click()
-    assert {int(n) for n in re.findall(r"parcel (\d+)", tab.inner_text("main"))} == RIGHT_AT_FIRST - {1019}
+    in_select = {number for number in (2000, 2001) if difficulty(number) < 30}
+    broken = {int(number) for number in re.findall(r"parcel (\d+)", tab.inner_text(".flips"))}
+    assert broken == RIGHT_AT_FIRST - {1019} | in_select
     assert "has no version" in text_at(f"{site}bot/compare?a=v1&b=v9")
 
 

@@ -58,7 +58,7 @@ def parent_record(context: GateContext, plan: TryPlan) -> PastScore | None:
         return PastScore(score=mean(by_task), tasks=len(by_task), models=models_in(scored))
     for run in runs_of_parent(context):
         if run.score is not None and _is_like_heldout(context, run, plan):
-            return PastScore(score=run.score, tasks=len(run.tasks), models=run.models)
+            return PastScore(score=run.score, tasks=run.tasks_scored, models=run.models)
     return None
 
 
@@ -70,6 +70,6 @@ def runs_of_parent(context: GateContext) -> list[Run]:
 
 def _is_like_heldout(context: GateContext, run: Run, plan: TryPlan) -> bool:
     """A target tag draws only some tasks, and a memory may hold the training tasks with their answers."""
-    if run.suite != plan.suite or plan.target or len(run.tasks) < FEWEST_ON_RECORD:
+    if run.suite != plan.suite or plan.target or run.tasks_scored < FEWEST_ON_RECORD:
         return False
     return run.split == "select" or not context.parent.memories

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from tec_evolve.core.errors import BadInput, TecError
 from tec_evolve.core.events import Settled
-from tec_evolve.core.provenance import Cluster, Flip, Provenance
+from tec_evolve.core.provenance import Cluster, Flip, Provenance, Run, last_good
 from tec_evolve.core.record import Record
 from tec_evolve.core.verdict import PartEffect, Verdict
 from tec_evolve.lab.history.diff import diff_from_parent
@@ -84,15 +84,19 @@ def _served_at(registry: Registry, name: str, at: str) -> tuple[list[str], list[
 
 
 def _track_record(home: Home, version: Version) -> list[Measurement]:
-    """The held-out score, then the latest score on each suite and split that this machine has run."""
+    """The held-out score, then the last good run's on each suite and split that this machine has run."""
     gated = home.registry.gated(version)
     latest: dict[str, tuple[float, int]] = {}
     if gated and gated.verdict.heldout.candidate is not None:
         latest["held out"] = gated.verdict.heldout.candidate, gated.verdict.heldout.tasks
+    by_place: dict[str, list[Run]] = {}
     if home.has_journal:
-        for run in reversed(home.journal.runs(version.capacity, 100)):
-            if run.digest == version.digest and run.score is not None and not run.picked:
-                latest[f"{run.suite}, {run.split}"] = run.score, len(run.tasks)
+        for run in reversed(home.journal.runs_of(version.capacity, version.digest, 100)):
+            if run.score is not None and not run.picked:
+                by_place.setdefault(f"{run.suite}, {run.split}", []).insert(0, run)
+    for where, runs in by_place.items():
+        run = last_good(runs)
+        latest[where] = run.score or 0, run.tasks_scored
     return [Measurement(where=where, score=score, tasks=tasks) for where, (score, tasks) in latest.items()]
 
 

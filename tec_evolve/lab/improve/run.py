@@ -10,7 +10,7 @@ from pydantic import Field
 from tec_evolve.agent.validity import require_valid, unaffordable, unfilled
 from tec_evolve.core.attempt import Attempt
 from tec_evolve.core.errors import BadInput, Refused
-from tec_evolve.core.provenance import WORKING_COPY, Run
+from tec_evolve.core.provenance import WORKING_COPY, Run, last_good
 from tec_evolve.core.record import Record
 from tec_evolve.core.task import OPEN_SPLITS, Split, Task
 from tec_evolve.engine.runner import Runner
@@ -128,14 +128,18 @@ def tasks_of(home: Home, name: str, selection: Selection) -> tuple[Suite, list[T
 
 
 def _failed_last(home: Home, name: str, suite: Suite, split: Split) -> list[Task]:
-    """Runs of picked tasks do not count, so that each edit meets the same failures."""
-    for earlier in home.journal.runs(name):
-        if (earlier.suite, earlier.split) == (suite.name, split) and not earlier.picked:
-            not_passed = set(earlier.not_passed)
-            if tasks := [task for task in suite.split(split) if task.id in not_passed]:
-                return tasks
-            raise BadInput(f"No task failed in the latest run, {earlier.run}.", "Leave out --failed.")
-    raise BadInput(f"{name} has no run on the {split} tasks of {suite.name}.", "Run it without --failed first.")
+    """Runs of picked tasks do not count, so that each edit meets the same failures. Nor does an outage."""
+    runs = [run for run in home.journal.runs(name) if (run.suite, run.split) == (suite.name, split) and not run.picked]
+    if not runs:
+        raise BadInput(f"{name} has no run on the {split} tasks of {suite.name}.", "Run it without --failed first.")
+    latest = next((run for run in runs if run.score is not None), runs[0])
+    good = last_good([run for run in runs if (run.digest, run.seal) == (latest.digest, latest.seal)])
+    if good is not runs[0]:
+        home.observer.warn(f"Run {runs[0].run} had errors, so these are the failures of run {good.run}.")
+    not_passed = set(good.not_passed)
+    if tasks := [task for task in suite.split(split) if task.id in not_passed]:
+        return tasks
+    raise BadInput(f"No task failed in run {good.run}.", "Leave out --failed.")
 
 
 def run_subject(

@@ -2,16 +2,16 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from pydantic import Field
 
 from tec_evolve.core.errors import BadInput
 from tec_evolve.core.provenance import Run
 from tec_evolve.core.record import Record
-from tec_evolve.core.task import OPEN_SPLITS, Split, Task
+from tec_evolve.core.task import Task
 from tec_evolve.core.wording import count
+from tec_evolve.engine.journal import Marks
 from tec_evolve.engine.runs import Subject
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.improve.run import (
@@ -26,13 +26,11 @@ from tec_evolve.lab.improve.run import (
     traces_at,
 )
 from tec_evolve.stats.summary import mean
-from tec_evolve.suites.suite import Suite
 
 Change = Literal["broken", "errored", "fixed", "same"]
 CHANGES: tuple[Change, ...] = get_args(Change)
 RUN_ID = re.compile(r"[0-9a-f]{8}")
 SCORE = "score"
-RUNS_SEARCHED = 100
 
 
 class Answer(Record):
@@ -55,6 +53,20 @@ class Pair(Record):
     second: Answer
 
 
+class Compared(NamedTuple):
+    """A task's figures on both sides, without the answers, which take longer to read."""
+
+    task: Task
+    runs: tuple[Run, Run]
+    first: Marks
+    second: Marks
+    change: Change
+
+    @property
+    def is_scored(self) -> bool:
+        return self.first.score is not None and self.second.score is not None
+
+
 class Total(Record):
     """Over the tasks that both sides have a score for."""
 
@@ -66,6 +78,7 @@ class Total(Record):
 class SideBySide(Record):
     first: Run
     second: Run
+    scored: int = Field(description="The tasks that both sides have a score for")
     totals: list[Total]
     counts: dict[Change, int]
     only: Change | None
@@ -75,9 +88,9 @@ class SideBySide(Record):
 
 def run_both(home: Home, references: tuple[str, str], selection: Selection) -> tuple[Run, Run]:
     """A version beside a run gets that run's tasks. `working_copy` is about the second."""
-    first = _side(home, references[0], None, False)
+    first = side_of(home, references[0], None, False)
     name = first.capacity if isinstance(first, Run) else first.name
-    second = _side(home, references[1], name, selection.working_copy)
+    second = side_of(home, references[1], name, selection.working_copy)
     runs = [side for side in (first, second) if isinstance(side, Run)]
     if isinstance(first, Run) and isinstance(second, Run):
         return first, second
@@ -99,66 +112,54 @@ def run_both(home: Home, references: tuple[str, str], selection: Selection) -> t
     return run_of(first), run_of(second)
 
 
-def stored_run(home: Home, name: str, reference: str) -> Run | None:
-    """The run with this id or, for a version, its latest whole run on the capacity's first suite."""
-    side = _side(home, reference, name, False)
-    if isinstance(side, Run):
-        return side
-    suite = home.require_suites_of(name)[0]
-    split = usual_split(suite)
-    if not home.has_journal:
-        return None
-    for run in home.journal.runs(side.name, RUNS_SEARCHED):
-        is_whole = (run.split, len(run.tasks), run.seal) == (split, suite.sizes[split], suite.seal)
-        if is_whole and (run.version, run.digest) == (side.label, side.capacity.digest):
-            return run
-    return None
-
-
-def run_missing(home: Home, name: str, references: Sequence[str]) -> None:
-    """Run each version that has no stored run, or one with errors."""
-    suite, selection = home.require_suites_of(name)[0], Selection()
-    _, tasks = tasks_of(home, name, Selection(split=usual_split(suite)))
-    with home.running(name) as runner:
-        for reference in references:
-            side, stored = _side(home, reference, name, False), stored_run(home, name, reference)
-            if isinstance(side, Subject) and (not stored or stored.errors):
-                run_subject(home, runner, side, suite, tasks, selection)
-
-
-def usual_split(suite: Suite) -> Split:
-    return next((split for split in OPEN_SPLITS if suite.sizes[split]), "train")
-
-
 def side_by_side(home: Home, first: Run, second: Run, only: str | None = None) -> SideBySide:
-    if only is not None and only not in CHANGES:
-        raise BadInput(f"No task can be {only!r}.", f"Choose from: {', '.join(CHANGES)}.")
-    pairs = []
-    if first.suite == second.suite:
-        for task in open_tasks_of(home, first):
-            ours, theirs = traces_at(home, first.run, task), traces_at(home, second.run, task)
-            if ours and theirs:
-                pairs.append(_pair(task, ours, theirs))
-    if not pairs:
+    compared = compare_tasks(home, first, second)
+    if not compared:
         cause = f"This machine holds no task with an attempt in both run {first.run} and run {second.run}."
         raise BadInput(cause, "Name the two versions instead, to run them on the same tasks.")
     notes = [*notes_on(home, first), *notes_on(home, second)]
-    if left_out := len({*first.tasks, *second.tasks}) - len(pairs):
+    if left_out := len({*first.tasks, *second.tasks}) - len(compared):
         notes.append(f"Left out {count(left_out, 'task')} that only one side has an attempt at.")
-    counts = Counter(pair.change for pair in pairs)
-    shown = [pair for pair in pairs if only in (None, pair.change)]
     return SideBySide(
         first=first,
         second=second,
-        totals=_totals(pairs),
-        counts={change: counts[change] for change in CHANGES},
+        scored=sum(one.is_scored for one in compared),
+        totals=totals_of(compared),
+        counts=counts_of(compared),
         only=only,
-        pairs=sorted(shown, key=lambda pair: (CHANGES.index(pair.change), pair.task)),
+        pairs=[pair_of(home, one) for one in listed(compared, only)],
         notes=notes,
     )
 
 
-def _side(home: Home, reference: str, name: str | None, working_copy: bool) -> Run | Subject:
+def compare_tasks(home: Home, first: Run, second: Run) -> list[Compared]:
+    """The open tasks that both runs have an attempt at."""
+    if first.suite != second.suite or not home.has_journal:
+        return []
+    ours, theirs = home.journal.marks_in(first.run), home.journal.marks_in(second.run)
+    compared = []
+    for task in open_tasks_of(home, first):
+        if task.id in ours and task.id in theirs:
+            old, new = _mean_of(ours[task.id]), _mean_of(theirs[task.id])
+            has_error = any(marks.score is None for marks in ours[task.id] + theirs[task.id])
+            compared.append(Compared(task, (first, second), old, new, "errored" if has_error else _change(old, new)))
+    return compared
+
+
+def counts_of(compared: list[Compared]) -> dict[Change, int]:
+    counts = Counter(one.change for one in compared)
+    return {change: counts[change] for change in CHANGES}
+
+
+def listed(compared: list[Compared], only: str | None) -> list[Compared]:
+    """What is broken comes first."""
+    if only is not None and only not in CHANGES:
+        raise BadInput(f"No task can be {only!r}.", f"Choose from: {', '.join(CHANGES)}.")
+    shown = [one for one in compared if only in (None, one.change)]
+    return sorted(shown, key=lambda one: (CHANGES.index(one.change), one.task.id))
+
+
+def side_of(home: Home, reference: str, name: str | None, working_copy: bool) -> Run | Subject:
     """`name` is the capacity that a bare vN belongs to."""
     is_bare = "@" not in reference and reference not in home.registry.capacity_names
     if is_bare and RUN_ID.fullmatch(reference.lower()):
@@ -169,42 +170,55 @@ def _side(home: Home, reference: str, name: str | None, working_copy: bool) -> R
     return subject_of(home, f"{name}@{reference}" if is_bare and name else reference, working_copy)
 
 
-def _pair(task: Task, ours: list[Trace], theirs: list[Trace]) -> Pair:
-    first, second = _answer(ours), _answer(theirs)
-    change = _change(first, second)
-    return Pair(task=task.id, input=ours[0].input, expected=ours[0].expected, change=change, first=first, second=second)
+def pair_of(home: Home, compared: Compared) -> Pair:
+    ours, theirs = (traces_at(home, run.run, compared.task) for run in compared.runs)
+    return Pair(
+        task=compared.task.id,
+        input=ours[0].input,
+        expected=ours[0].expected,
+        change=compared.change,
+        first=_answer(ours, compared.first),
+        second=_answer(theirs, compared.second),
+    )
 
 
-def _answer(traces: list[Trace]) -> Answer:
+def _answer(traces: list[Trace], marks: Marks) -> Answer:
     attempts = [trace.attempt for trace in traces]
-    scores = [attempt.score for attempt in attempts if attempt.score]
     worst = min(attempts, key=lambda attempt: attempt.score.value if attempt.score else 2)
-    metrics = defaultdict(list)
-    for score in scores:
-        for name, metric in score.metrics.items():
-            metrics[name].append(metric.value)
     return Answer(
         text=worst.output.text if worst.output else "",
-        score=mean(score.value for score in scores) if scores else None,
-        metrics={name: mean(values) for name, values in metrics.items()},
-        failed_guards=sorted({guard for score in scores for guard in score.failed_guards}),
+        score=marks.score,
+        metrics=marks.metrics,
+        failed_guards=marks.failed_guards,
         feedback=worst.score.feedback if worst.score else "",
         error=next((attempt.error for attempt in attempts if attempt.error), ""),
     )
 
 
-def _change(first: Answer, second: Answer) -> Change:
-    if first.error or second.error or first.score is None or second.score is None:
-        return "errored"
+def _mean_of(attempts: list[Marks]) -> Marks:
+    if len(attempts) == 1:
+        return attempts[0]
+    scores = [marks.score for marks in attempts if marks.score is not None]
+    metrics = defaultdict(list)
+    for marks in attempts:
+        for name, value in marks.metrics.items():
+            metrics[name].append(value)
+    guards = sorted({guard for marks in attempts for guard in marks.failed_guards})
+    return Marks(mean(scores) if scores else None, {name: mean(values) for name, values in metrics.items()}, guards)
+
+
+def _change(first: Marks, second: Marks) -> Change:
+    assert first.score is not None
+    assert second.score is not None
     if second.score < first.score or set(second.failed_guards) - set(first.failed_guards):
         return "broken"
-    return "fixed" if second.score > first.score or second.failed_guards != first.failed_guards else "same"
+    return "fixed" if second.score > first.score or set(second.failed_guards) != set(first.failed_guards) else "same"
 
 
-def _totals(pairs: list[Pair]) -> list[Total]:
+def totals_of(compared: list[Compared]) -> list[Total]:
     values: dict[str, list[tuple[float, float]]] = defaultdict(list)
-    for pair in pairs:
-        first, second = pair.first, pair.second
+    for one in compared:
+        first, second = one.first, one.second
         if first.score is None or second.score is None:
             continue
         values[SCORE].append((first.score, second.score))
