@@ -134,9 +134,9 @@ class Lab(LabReader):
 
     @takes_options
     def suite_amend(
-        self, name: str, file: str | Path | None = None, *, reason: str, options: AmendOptions
+        self, name: str, file: str | Path | None = None, *, reason: str = "", options: AmendOptions
     ) -> SuiteChange:
-        """Correct labels, tasks, the verifier, the judge or the environment.
+        """Correct labels, tasks, the verifier, the judge or the environment, or leave a note.
 
         The file's rows are matched to tasks by their input. Splits and uses stay, and stored outputs are scored again.
         """

@@ -106,7 +106,7 @@ def preview(file: str, **given: Any) -> Any:
 
 add_command(suite, Lab.suite_keep, setup.kept, argument("run", "RUN"))
 add_command(suite, Lab.suite_show, setup.summary, SUITE)
-add_command(suite, Lab.suite_amend, setup.change, SUITE, argument("file", "[FILE]"), reason(required=True))
+add_command(suite, Lab.suite_amend, setup.change, SUITE, argument("file", "[FILE]"), reason())
 add_command(suite, Lab.suite_drop, setup.change, SUITE, argument("tasks", "TASK..."), reason(required=True))
 add_command(suite, Lab.suite_reveal, setup.change, SUITE, argument("tasks", "TASK..."), reason())
 add_command(suite, Lab.suite_attach, setup.summary, CAPACITY, argument("suites", "SUITE..."), reason())

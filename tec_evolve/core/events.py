@@ -90,6 +90,16 @@ class SuiteChanged(Stamp):
     amended: list[str] = Field(default_factory=list)
 
 
+class TaskNoted(Stamp):
+    """A reviewer's note on an open task. It leaves the suite's seal as it is."""
+
+    kind: Literal["task noted"] = "task noted"
+    suite: str
+    task: str
+    key: str = Field(description="Of the task's input, which may never be sealed again")
+    text: str
+
+
 class SuitesAttached(Stamp):
     kind: Literal["suites attached"] = "suites attached"
     capacity: str
@@ -244,6 +254,7 @@ class RolledBack(VersionEvent):
 Event = Annotated[
     LabCreated
     | SuiteChanged
+    | TaskNoted
     | SuitesAttached
     | JudgeChecked
     | ModelChanged

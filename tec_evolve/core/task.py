@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import datetime
 from typing import Any, Literal, get_args
 
 from pydantic import Field, JsonValue
@@ -154,6 +155,8 @@ class Remark(Record):
 
     text: str
     request: str = Field("", description="The id of the logged request that it is about")
+    by: str = Field("", description="The reviewer, if it is a note from the ledger")
+    at: datetime | None = Field(None, description="When the reviewer left it")
 
 
 class Task(View):

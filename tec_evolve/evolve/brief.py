@@ -90,7 +90,7 @@ class Brief:
     """The best version so far."""
     step: int
     train: list[Task]
-    """Every training task, each with the verifier that judges it, and with its users' complaints as `remarks`."""
+    """Every training task, with the verifier that judges it, and complaints and reviewers' notes as `remarks`."""
     outcomes: list[Outcome]
     cluster: Cluster | None
     """The failures to aim at."""

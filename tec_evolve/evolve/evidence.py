@@ -92,7 +92,8 @@ class Evidence:
         return "\n".join(lines)
 
     def _row(self, task: Task) -> dict[str, Any]:
-        details = task.model_dump(mode="json", include=TASK_DETAILS, exclude_defaults=True)
+        unsigned = task.but(remarks=[remark.but(by="", at=None) for remark in task.remarks])
+        details = unsigned.model_dump(mode="json", include=TASK_DETAILS, exclude_defaults=True)
         return {"task": self.name_of(task), "input": task.text, "expected": task.answers, **details}
 
     def _attempt(self, outcome: Outcome) -> str:

@@ -57,6 +57,7 @@ class Search:
         self._live_capacity = self.registry.load(self.live)
         self._earlier: list[Rival] = []
         self._steps: list[Version] = []
+        self._notes = self.registry.state.notes_on_train(self.suites[0].name)
         self.id, self._number = self._first_unfinished()
         self._log = ProgressLog(self.runner.journal, self.id, self.live, self.suites[0])
 
@@ -83,6 +84,8 @@ class Search:
     def _first_unfinished(self) -> tuple[str, int]:
         """The same command takes up the search that it left. After one has ended, it starts the next."""
         command = digest(self.live.id, self.suites[0].seal, self.goal, list(self.proposers), self.proposer_model)
+        if self._notes:  # A search that is taken up replays its proposals, which were written without a new note.
+            command = digest(command, self._notes)
         number = 0
         while True:
             search = digest(command, number)[:16]
@@ -133,7 +136,7 @@ class Search:
         runner, live = self.runner, self._live_capacity
         gate_attempts = attempts_for_gate(self.suites, runner.settings.policy, runner.gateway.is_deterministic(live))
         budget = SearchBudget(runner.meter.caps, default_calls(self.suites[0]), gate_attempts, live.usual_calls)
-        trials = Trials(runner, self.suites[0], budget, after_batch=self._log_progress)
+        trials = Trials(runner, self.suites[0], budget, after_batch=self._log_progress, notes=self._notes)
         proposers = Proposers(self.proposers, self.proposer_model, trials, self.suites, self.id)
         for version in self.registry.versions(self.live.capacity):
             if version.parent != self.live.id:

@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from pydantic import Field
 
@@ -10,7 +10,7 @@ from tec_evolve.core.attempt import Attempt, Spend, total
 from tec_evolve.core.capacity import Capacity
 from tec_evolve.core.provenance import OpenScore, Run
 from tec_evolve.core.record import Record
-from tec_evolve.core.task import Split, Task
+from tec_evolve.core.task import Remark, Split, Task
 from tec_evolve.core.verdict import PartEffect
 from tec_evolve.engine.runner import Runner
 from tec_evolve.engine.runs import Subject, run_tasks
@@ -36,11 +36,16 @@ class Bill(Record):
 
 class Trials:
     def __init__(
-        self, runner: Runner, suite: Suite, budget: SearchBudget, after_batch: Callable[[], None] = lambda: None
+        self,
+        runner: Runner,
+        suite: Suite,
+        budget: SearchBudget,
+        after_batch: Callable[[], None] = lambda: None,
+        notes: Mapping[str, list[Remark]] | None = None,
     ) -> None:
         self.runner, self.suite, self.budget = runner, suite, budget
         self._after_batch = after_batch
-        self.train = _with_verifiers(suite, "train")
+        self.train = _with_notes(_with_verifiers(suite, "train"), notes or {})
         self.select = _with_verifiers(suite, "select")
         self._outcomes: dict[str, dict[str, list[Outcome]]] = defaultdict(lambda: defaultdict(list))
         self._times_run: dict[tuple[str, str], int] = defaultdict(int)
@@ -169,6 +174,10 @@ def _key(digest: str, task: str, repeat: int) -> str:
 def _spend_of(attempt: Attempt) -> Spend:
     assert attempt.output and attempt.score
     return total([attempt.output.spend, attempt.output.user_spend, attempt.score.spend])
+
+
+def _with_notes(tasks: list[Task], notes: Mapping[str, list[Remark]]) -> list[Task]:
+    return [task.but(remarks=task.remarks + notes[task.id]) if task.id in notes else task for task in tasks]
 
 
 def _with_verifiers(suite: Suite, split: Split) -> list[Task]:

@@ -18,6 +18,7 @@ from tec_evolve.registry.state import (
     Members,
     State,
     SuiteState,
+    TaskNotes,
     Tries,
     Version,
     VersionStatus,
@@ -40,6 +41,8 @@ def apply(state: State, event: ev.Event, event_id: str) -> None:
             state.put(state.lab.but(id=event.lab))
         case ev.SuiteChanged():
             _change_suite(state, event, event_id)
+        case ev.TaskNoted():
+            _add_note(state, event, event_id)
         case ev.SuitesAttached():
             capacity = state.need(CapacityState, event.capacity)
             input_name = event.input_name or capacity.input_name
@@ -269,6 +272,13 @@ def _change_suite(state: State, event: ev.SuiteChanged, event_id: str) -> None:
     state.put(Members(splits=splits), name)
     others = [suite for suite in state.lab.suites if suite != name]
     state.put(state.lab.but(suites=others if event.action == "remove" else sorted([*others, name])))
+
+
+def _add_note(state: State, event: ev.TaskNoted, event_id: str) -> None:
+    name = checked_name(event.suite, "suite")
+    events = (state.get(TaskNotes, name) or TaskNotes()).events
+    state.put(TaskNotes(events=events | {event.task: [*events.get(event.task, []), event_id]}), name)
+    state.put(Exposed(keys=sorted(state.exposed | {event.key})))
 
 
 def _begin_try(state: State, event: ev.TryBegun, event_id: str) -> None:

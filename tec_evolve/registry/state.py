@@ -10,7 +10,7 @@ from tec_evolve.core import events as ev
 from tec_evolve.core.errors import Damaged, Refused
 from tec_evolve.core.events import Event, Rollout, Settled, SuiteChanged
 from tec_evolve.core.record import LEDGER_FORMAT, Record, check_format, parse_json
-from tec_evolve.core.task import Split
+from tec_evolve.core.task import Remark, Split
 from tec_evolve.core.verdict import Goal
 from tec_evolve.host.cache import Cache
 
@@ -86,6 +86,12 @@ class Members(Record):
     """The split of each task in a suite, by the task's id."""
 
     splits: dict[str, Split] = Field(default_factory=dict)
+
+
+class TaskNotes(Record):
+    """The events of the notes on a suite's tasks, by the task's id."""
+
+    events: dict[str, list[str]] = Field(default_factory=dict)
 
 
 class Exposed(Record):
@@ -167,6 +173,23 @@ class State:
     def changes_to(self, suite: str) -> list[SuiteChanged]:
         return [self.event_as(SuiteChanged, event_id) for event_id in self.need(SuiteState, suite).events]
 
+    def notes(self, suite: str, task: str) -> list[Remark]:
+        """The oldest first."""
+        event_ids = (self.get(TaskNotes, suite) or TaskNotes()).events.get(task, [])
+        return [self._note(event_id) for event_id in event_ids]
+
+    def notes_on_train(self, suite: str) -> dict[str, list[Remark]]:
+        """By the task's id."""
+        splits, notes = self.members(suite), {}
+        for task, event_ids in (self.get(TaskNotes, suite) or TaskNotes()).events.items():
+            if splits.get(task) == "train":
+                notes[task] = [self._note(event_id) for event_id in event_ids]
+        return notes
+
+    def _note(self, event_id: str) -> Remark:
+        event = self.event_as(ev.TaskNoted, event_id)
+        return Remark(text=event.text, by=event.by, at=event.at)
+
     def users_of(self, suite: str) -> list[str]:
         return [name for name in self.lab.capacities if suite in self.need(CapacityState, name).suites]
 
@@ -206,6 +229,7 @@ PATHS: dict[type[Record], str] = {
     Version: "capacities/{}/versions/{}.json",
     SuiteState: "suites/{}/state.json",
     Members: "suites/{}/members.json",
+    TaskNotes: "suites/{}/notes.json",
     Exposed: "exposed.json",
     HeldoutUses: "suites/{}/wear.json",
     JudgeState: "judges/{}.json",

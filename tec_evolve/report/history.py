@@ -130,7 +130,8 @@ def _evidence(screen: Screen, provenance: Provenance) -> None:
         screen.say("People said, of training tasks:", indent=2)
     for remark in provenance.remarks:
         request = f" (request {excerpt(remark.request, 80)})" if remark.request else ""
-        screen.say(f'"{remark.text}"', (request, "dim"), indent=4)
+        author = f" (a note by {person(remark.by)})" if remark.by else ""
+        screen.say(f'"{remark.text}"', (request + author, "dim"), indent=4)
     for ref in provenance.refs:
         screen.say(f"See {ref}", indent=2)
     if provenance.target:

@@ -137,6 +137,8 @@ def change(screen: Screen, change: SuiteChange) -> None:
     if change.tasks:
         what = "retired to train" if change.revealed else "changed"
         screen.say(f"{count(len(change.tasks), 'task')} of ", (change.suite.suite, "bold"), f" {what}, on record.")
+    if change.note:
+        screen.say("Your note is on record.")
     if change.rescored:
         screen.say(f"{count(change.rescored, 'stored output')} scored again; the agent was not called.")
     screen.notes(change.notes)

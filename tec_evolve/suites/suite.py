@@ -82,8 +82,8 @@ class Suite:
     def find(self, reference: str, splits: Sequence[Split] = SPLITS) -> Task:
         """By the start of its id, or by its input."""
         tasks, start = self.split(*splits), reference.removeprefix(f"{self.name}/").lower()
-        matches = []
-        if len(start) >= SHORTEST_TASK_ID:
+        matches = [task for task in tasks if task.id == reference]
+        if not matches and len(start) >= SHORTEST_TASK_ID:
             matches = [task for task in tasks if task.id.startswith(start)]
         if not matches:
             key = key_of(Task(input=reference))

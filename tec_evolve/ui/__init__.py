@@ -11,7 +11,7 @@ from werkzeug.serving import BaseWSGIServer, make_server
 from tec_evolve.api import Lab
 from tec_evolve.host.cache import MOST_FOR_A_SERVER, Cache
 from tec_evolve.report.pages.html import POLICY
-from tec_evolve.ui import compare, lineage, lines, runs, searches, versions
+from tec_evolve.ui import compare, lineage, lines, runs, searches, tasks, versions
 from tec_evolve.ui.errors import MAX_FORM_BYTES, explain_errors
 from tec_evolve.ui.forms import FormJobs
 
@@ -32,7 +32,7 @@ def serve(lab: Lab, port: int) -> tuple[BaseWSGIServer, str]:
     app.config.update(MAX_CONTENT_LENGTH=MAX_FORM_BYTES, TRUSTED_HOSTS=[LOOPBACK, "localhost"])
     cache = Cache(MOST_FOR_A_SERVER)
     lab, jobs = lab._with_cache(cache), FormJobs(lab, cache)
-    for pages in (versions, lineage, lines, runs, compare, searches):
+    for pages in (versions, lineage, lines, runs, compare, searches, tasks):
         app.register_blueprint(pages.blueprint(lab, jobs, root), url_prefix=root)
     explain_errors(app, jobs, root)
 

@@ -31,6 +31,7 @@ FEWEST_FAILURES, MOST_FAILURES = 6, 30
 USUAL_CONTEXT = 8192
 FOR_FAILURES = 0.25
 FEWEST_COMPLAINTS, MOST_COMPLAINTS, COMPLAINT_CHARACTERS = 4, 8, 300
+MOST_NOTES = 20
 OTHER_PROMPTS_SHOWN = 4
 SUCCESSES_SHOWN = 2
 FAULTS_SHOWN = 6
@@ -118,7 +119,14 @@ def evidence(brief: Brief, offset: int = 0) -> str:
         heading = "These changes were tried and did not help. Do not repeat them:"
         most = CHANGES_SHOWN if is_embedded(brief.model) else 3 * CHANGES_SHOWN
         sections.append("\n".join([heading, *lost[-most:]]))
-    return "\n\n".join(sections)
+    return "\n\n".join([*sections, *notes_shown(brief, offset)])
+
+
+def notes_shown(brief: Brief, offset: int) -> list[str]:
+    """Reviewers' notes have room of their own, however many complaints there are."""
+    notes = complaints.notes_described(brief, COMPLAINT_CHARACTERS)
+    most = FEWEST_COMPLAINTS if is_embedded(brief.model) else MOST_NOTES
+    return [complaints.NOTES_INTRODUCTION, *_in_turn(brief, notes, most, offset)] if notes else []
 
 
 def for_this_step(brief: Brief, requests: Sequence[Request]) -> list[Request]:
@@ -197,8 +205,12 @@ def _complaints_shown(brief: Brief, offset: int) -> list[str]:
     if not described:
         return []
     most = FEWEST_COMPLAINTS if is_embedded(brief.model) else MOST_COMPLAINTS
-    start = (brief.step - 1 + offset) * most % len(described)
-    return [complaints.INTRODUCTION, *(described[start:] + described[:start])[:most]]
+    return [complaints.INTRODUCTION, *_in_turn(brief, described, most, offset)]
+
+
+def _in_turn(brief: Brief, texts: list[str], most: int, offset: int) -> list[str]:
+    start = (brief.step - 1 + offset) * most % len(texts)
+    return (texts[start:] + texts[:start])[:most]
 
 
 def _recurring_faults(failures: list[Outcome]) -> list[str]:

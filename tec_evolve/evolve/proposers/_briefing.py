@@ -35,6 +35,7 @@ tasks that you wrote from flatter your edit."""
 
 # Shares of the room. What one section leaves goes to the training tasks.
 FOR_FILES, FOR_ONE_ATTEMPT, FOR_HISTORY, FOR_FAILURES, FOR_COMPLAINTS = 0.3, 0.08, 0.15, 0.3, 0.12
+FOR_NOTES = 0.2
 SHORTEST_TEXT, LONGEST_TEXT = 300, 2000
 # A text is clipped so that at least this many fit in the room.
 TEXTS_IN_ROOM = 80
@@ -59,6 +60,7 @@ def briefing(brief: Brief, evidence: Evidence, room: int) -> str:
         _what_may_change(brief),
         _scoring(brief, most),
         _results(brief),
+        _notes(brief, most, room * FOR_NOTES),
         _listed("Attempts that fell short", shown, len(failures), "failures.jsonl"),
         _complaints(brief, most, room * FOR_COMPLAINTS),
         *(_one_attempt(evidence, one, int(room * FOR_ONE_ATTEMPT)) for one in (failures or brief.outcomes)[:1]),
@@ -204,6 +206,12 @@ def _results(brief: Brief) -> str:
             confusions[f"{quoted(failure.reply, 80)} where {quoted(right, 80)} was right"] += 1
     lines += [f"- {times} times {fault}" for fault, times in confusions.most_common(MOST_CONFUSIONS) if times > 1]
     return "\n".join(lines)
+
+
+def _notes(brief: Brief, most: int, room: float) -> str:
+    notes = complaints.notes_described(brief, most)
+    shown = _fitting(notes, room) or notes[:1]
+    return _listed(f"Reviewers' notes\n{complaints.NOTES_INTRODUCTION}", shown, len(notes), "train.jsonl")
 
 
 def _complaints(brief: Brief, most: int, room: float) -> str:

@@ -18,6 +18,7 @@ from tec_evolve.evolve.proposers._asking import (
     for_this_step,
     introduction,
     is_coding,
+    notes_shown,
     prompt_files,
 )
 from tec_evolve.evolve.proposers._rewrites import changed_lines, require_whole, tagged, with_margins_of
@@ -78,7 +79,7 @@ def propose(brief: Brief) -> Iterator[Edit]:
     for (number, request), path in zip(enumerate(requests), paths, strict=False):
         is_table = request in LABEL_REQUESTS
         # Two questions share their evidence, so that a model's cache of the first serves the second.
-        shown = labels if is_table else evidence(brief, number // 2)
+        shown = "\n\n".join([labels, *notes_shown(brief, number // 2)]) if is_table else evidence(brief, number // 2)
         text = INSTRUCTION.format(
             introduction=introduction(brief, path), seen=seen, evidence=shown, request=request, form=FORM
         )

@@ -7,13 +7,14 @@ from pydantic import Field
 
 from tec_evolve.core.errors import AttemptError, BadInput, Refused
 from tec_evolve.core.record import Record
-from tec_evolve.core.task import SEALED_SPLITS, Task, most_exposed
+from tec_evolve.core.task import OPEN_SPLITS, SEALED_SPLITS, Remark, Task, most_exposed
 from tec_evolve.core.wording import count, is_blank, listing
 from tec_evolve.host.sandbox.answers import note_imported
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.options import option
 from tec_evolve.lab.setup.suite_attach import set_suites
 from tec_evolve.lab.setup.suite_import import Source, read_sources, require_judgeable, with_judge_prompt
+from tec_evolve.lab.setup.suite_notes import checked_note, leave_note, require_new
 from tec_evolve.lab.setup.suite_options import SuiteOptions
 from tec_evolve.lab.setup.suite_save import SuiteSummary, open_keys, save, summary
 from tec_evolve.lab.share.ignore_files import hide_sources, keep_out_of_git
@@ -28,12 +29,14 @@ class SuiteChange(Record):
     revealed: list[Task] = Field(default_factory=list)
     rescored: int = Field(0, description="Stored outputs that were scored again")
     voided: list[str] = Field(default_factory=list, description="Versions whose verdict must be renewed")
+    note: Remark | None = Field(None, description="The one that was left on the task")
     notes: list[str] = Field(default_factory=list)
 
 
 class AmendOptions(SuiteOptions):
     task: str | None = option(None, "One task, by its id or its input.")
     answer: str | None = option(None, "That task's right answer.", "TEXT")
+    note: str | None = option(None, "A note on that task, for the next evolve. It needs no reason.", "TEXT")
     from_disk: bool = option(False, "Put hand edits of the suite's own files on record.")
 
 
@@ -43,6 +46,22 @@ def require_reason(reason: str) -> None:
 
 
 def amend(home: Home, name: str, file: Source | None, reason: str, options: AmendOptions) -> SuiteChange:
+    if options.note is None:
+        return _amend(home, name, file, reason, options)
+    others = options.model_dump(exclude_defaults=True).keys() - {"task", "note", "answer"}
+    if not options.task or file or others:
+        raise BadInput("--note needs --task, and goes with no other change but --answer.")
+    note = checked_note(options.note)
+    with home.registry.editing():
+        task = home.suite(name).find(options.task, OPEN_SPLITS)
+        require_new(home, name, task, note)
+        corrected = _change(home, name, [], []) if options.answer is None else _amend(home, name, None, reason, options)
+        moved, told = leave_note(home, home.suite(name), task, note, reason)
+    result = _change(home, name, list(dict.fromkeys(corrected.tasks + moved)), corrected.notes + told)
+    return result.but(rescored=corrected.rescored, note=home.registry.state.notes(name, task.id)[-1])
+
+
+def _amend(home: Home, name: str, file: Source | None, reason: str, options: AmendOptions) -> SuiteChange:
     require_reason(reason)
     with home.registry.editing():
         old = None if options.from_disk else home.suite(name)
@@ -91,7 +110,7 @@ def _amended(suite: Suite, file: Source | None, options: AmendOptions, lab: Path
             if not task.answers:  # The verifier was all that labelled it.
                 tasks[task.id] = task.but(labelled_by="")
     if (options.task is None) != (options.answer is None):
-        raise BadInput("--task and --answer go together.")
+        raise BadInput("--task and --answer go together.", "Or give --task with --note.")
     if options.task:
         task = suite.find(options.task)
         tasks[task.id] = _answered(task, options.answer)
@@ -229,9 +248,13 @@ def _find_tasks(suite: Suite, wanted: Sequence[str]) -> list[Task]:
 
 
 def _change(home: Home, name: str, ids: list[str], notes: list[str]) -> SuiteChange:
-    after = summary(home, name)
-    voided = []
-    if ids:
-        for capacity in after.capacities:
-            voided += [str(version) for version in home.registry.pending(capacity) if version.verdict]
-    return SuiteChange(suite=after, tasks=ids, voided=voided, notes=notes)
+    voided = waiting_verdicts(home, name) if ids else []
+    return SuiteChange(suite=summary(home, name), tasks=ids, voided=voided, notes=notes)
+
+
+def waiting_verdicts(home: Home, suite: str) -> list[str]:
+    """The undecided versions whose verdict a change to the suite makes stale."""
+    waiting = []
+    for capacity in home.registry.state.users_of(suite):
+        waiting += [str(version) for version in home.registry.pending(capacity) if version.verdict]
+    return waiting

@@ -15,7 +15,7 @@ from tec_evolve.host import user_code
 from tec_evolve.suites.verifiers import actions, choices, code, commit_tests, json_values, rubric, text
 from tec_evolve.suites.verifiers.submission import Submission, VerifierContext
 
-__all__ = ["Submission", "VerifierContext", "check_task", "code_files", "needs_expected", "verify"]
+__all__ = ["Submission", "VerifierContext", "check_task", "code_files", "needs_expected", "reads_expected", "verify"]
 
 Verifier = Callable[[VerifierSpec, Submission], Score]
 """Sees the task and the reply, never the version. It raises AttemptError when it cannot judge; that is not a zero."""
@@ -142,6 +142,11 @@ def needs_expected(spec: VerifierSpec) -> bool:
         if leaf.kind not in WITHOUT_AN_ANSWER and all(stand_in is None for stand_in in stand_ins):
             return True
     return False
+
+
+def reads_expected(spec: VerifierSpec) -> bool:
+    """The user's own code needs no expected answer, and is given any that there is."""
+    return needs_expected(spec) or any(leaf.kind in ("custom", "command") for leaf in spec.leaves())
 
 
 def check_task(
