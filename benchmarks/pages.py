@@ -26,27 +26,34 @@ from endpoint import endpoint, questions, scripted_lab
 
 from tec_evolve import Lab
 from tec_evolve.core import events as ev
-from tec_evolve.core.attempt import Observer, Spend
+from tec_evolve.core.attempt import Attempt, Observer, Spend
 from tec_evolve.core.figures import Gain
-from tec_evolve.core.provenance import Cluster, Provenance, Rival, RivalOutcome, Run
+from tec_evolve.core.provenance import Cluster, OpenScore, Provenance, Rival, RivalOutcome, Run
 from tec_evolve.core.record import digest
+from tec_evolve.core.task import OPEN_SPLITS
 from tec_evolve.core.verdict import PartEffect
+from tec_evolve.evolve.progress import ProgressLog, TaskResults, attempts_key
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.share.checkout import opened
 from tec_evolve.registry.state import Version
+from tec_evolve.study.parts import fewer, parts_of
 from tec_evolve.ui import serve
 
 SIZES = (30, 200), (300, 2000)
 ROUNDS, COLD_ROUNDS = 15, 3
 GAIN = Gain(mean=0.02, low=-0.01, high=0.05)
-LOST = [Rival(proposer="reflect", summary=f"Lost edit {n}", gain=GAIN, outcome=RivalOutcome.NO_HELP) for n in range(3)]
+LOST_PER_STEP = 3
 LINK = re.compile(r'href="([/?][^"#]*)')
+
+
+def percentile(*texts: str) -> int:
+    return zlib.crc32("".join(texts).encode()) % 100
 
 
 def answer(request: dict[str, Any]) -> str:
     """Right on 40% of the questions, and on 80% once the prompt has a rule."""
     share = 80 if "Rule" in str(request["messages"]) else 40
-    return "yes" if zlib.crc32(request["messages"][-1]["content"].encode()) % 100 < share else "no"
+    return "yes" if percentile(request["messages"][-1]["content"]) < share else "no"
 
 
 def build(folder: Path, steps: int, tasks: int, searches: int) -> None:
@@ -54,13 +61,14 @@ def build(folder: Path, steps: int, tasks: int, searches: int) -> None:
     fifth = tasks // 5
     ranges = {"train": range(2 * fifth), "select": range(2 * fifth, 3 * fifth), "heldout": range(3 * fifth, tasks)}
     lab = scripted_lab(folder, **{split: questions(rows) for split, rows in ranges.items()})
-    run = lab.run("agent")
+    run, on_select = lab.run("agent"), lab.run("agent", split="select")
+    attempts = [trace.attempt for one in (run, on_select) for trace in lab.traces(one.run, tasks).traces]
     for search in range(searches):
         with opened(folder, Observer()) as home:
             if search:
                 version = home.registry.versions("agent")[-1].id
                 home.registry.record(ev.Approved(capacity="agent", version=version, policy=home.policy_digest))
-            candidate = add_search(home, run, steps // searches)
+            candidate = add_search(home, run, steps // searches, attempts if search in (0, searches - 1) else [])
             if search:
                 copy_first_try(home, candidate)
         if not search:
@@ -70,26 +78,42 @@ def build(folder: Path, steps: int, tasks: int, searches: int) -> None:
             lab.run(version, split=split)
 
 
-def add_search(home: Home, run: Run, steps: int) -> Version:
-    registry, live = home.registry, home.registry.live("agent")
-    capacity, before = registry.load(live), live
-    attempts = [attempt for task in run.tasks for attempt in home.journal.attempts_in(run.run, task)]
-    provenance = Provenance(proposer="reflect", search=digest(live.id)[:12], gain=GAIN)
-    tried, parts = [], []
-    for number in range(steps):
+def add_search(home: Home, run: Run, steps: int, attempts: list[Attempt]) -> Version:
+    """Every step is scored on every open task. To save time, `attempts` are stored only for the last few."""
+    registry, journal, live = home.registry, home.journal, home.registry.live("agent")
+    capacity, before, suite = registry.load(live), live, home.suite("tasks")
+    search, tried = digest(live.id)[:12], []
+    provenance = Provenance(proposer="reflect", search=search, gain=GAIN)
+    for number in range(steps + 1):
+        results = {task.id: (int(percentile(task.id, capacity.digest) < 60), 1) for task in suite.split(*OPEN_SPLITS)}
+        journal.keep_archive(attempts_key(search, before.digest), TaskResults(by_task=results))
+        for attempt in attempts if not 0 < number < steps - 10 else []:
+            journal.keep_trace(attempts_key(search, before.digest), attempt)
+            journal.keep_trace("draft", attempt)
+        cited = journal.keep_run(run.but(run=before.id[:8], version=before.label, digest=before.digest), "draft")
+        if number == steps:
+            break
         rule = f"Rule {len(capacity.prompt.splitlines())}: say yes to a question of the kind {capacity.digest[:8]}."
         capacity = capacity.with_files({"prompt.md": f"{capacity.prompt}{rule}\n".encode()})
-        for attempt in attempts:
-            home.journal.keep_trace("draft", attempt)
-        cited = home.journal.keep_run(run.but(run=before.id[:8], version=before.label, digest=before.digest), "draft")
-        rivals = [Rival(proposer="reflect", summary=rule, gain=GAIN, outcome=RivalOutcome.CHOSEN), *LOST]
-        provenance = provenance.but(runs=[cited], spend=Spend(calls=100 * (number + 1)))
+        kept = Rival(proposer="reflect", summary=rule, digest=capacity.digest, gain=GAIN, outcome=RivalOutcome.CHOSEN)
+        rivals = [
+            kept.but(summary=f"Not {rule}", digest=digest(rule, n), outcome=RivalOutcome.NO_HELP)
+            for n in range(LOST_PER_STEP)
+        ]
+        rivals.append(kept.but(wrote={"prompt.md": [rule]}))
+        scores = [
+            OpenScore(digest=one.digest, score=0.4 + number / 1e3, tasks=len(results)) for one in (before, capacity)
+        ]
+        provenance = provenance.but(runs=[cited], spend=Spend(calls=100 * (number + 1)), open_scores=scores)
         cluster = Cluster(cause="Says no", about=["question"], tasks=run.failed[:12])
         before = registry.propose(live, capacity, rule, provenance.but(is_step=True, rivals=rivals, cluster=cluster))
         provenance = provenance.but(steps=[*provenance.steps, before.id])
         tried += rivals
-        parts.append(PartEffect(name=f"prompt.md, line {number}", text=rule, left_out=GAIN, label="unclear"))
-    candidate = registry.propose(live, capacity, "Add rules", provenance.but(rivals=tried, runs=[run]))
+    with ProgressLog(journal, search, live, suite).running():
+        candidate = registry.propose(live, capacity, "Add rules", provenance.but(rivals=tried, runs=[run]))
+    parts = [
+        PartEffect(name=part.name, text=part.text, left_out=GAIN, label="unclear") for part in fewer(parts_of(capacity))
+    ]
     registry.record(ev.Ablated(capacity="agent", version=candidate.id, parts=parts))
     return candidate
 

@@ -199,34 +199,40 @@ class StepFinder:
     """Tells which step of a version's search made an edit."""
 
     def __init__(self, home: Home) -> None:
-        self._registry = home.registry
-        self._steps: dict[str, list[Version]] = {}
-        self._pieces: dict[str, set[Line]] = {}
+        self._registry, self._cache = home.registry, home.cache
 
     def step_of(self, edit: LineEdit) -> Version | None:
         version = edit.version
         if version.status == "step":
             return None
-        if version.id not in self._steps:
-            self._steps[version.id] = steps_before(self._registry, version)
+        steps = self._registry.origin(version).provenance.steps
+        if not steps:
+            return None
+        added, removed = self._cache.get("last changes", version.events[0], lambda: self._last_changes(version))
+        changed_by = removed if edit.kind == "removed" else added
         # Pruning can leave a line that no step had whole. Then its sentences tell.
         sentences = {Line(edit.line.path, text.strip()) for text in _sentences(edit.line.text)}
         for pieces in ({edit.line}, sentences):
-            for step in reversed(self._steps[version.id]):
-                if self._changes(step, pieces, removes=edit.kind == "removed"):
-                    return step
+            if positions := [changed_by[piece] for piece in pieces if piece in changed_by]:
+                return self._registry.state.version(version.capacity, steps[max(positions)])
         return None
 
-    def _changes(self, step: Version, pieces: set[Line], removes: bool) -> bool:
-        before = pieces & self._pieces_of(predecessor(self._registry, step) or step)
-        after = pieces & self._pieces_of(step)
-        return bool(before - after if removes else after - before)
+    def _last_changes(self, version: Version) -> tuple[dict[Line, int], dict[Line, int]]:
+        """For each line and sentence, the position of the last step that added it, and of the last that removed it."""
+        added: dict[Line, int] = {}
+        removed: dict[Line, int] = {}
+        steps = steps_before(self._registry, version)
+        before = self._pieces_of(predecessor(self._registry, steps[0]) or steps[0])
+        for position, step in enumerate(steps):
+            after = self._pieces_of(step)
+            added |= dict.fromkeys(after - before, position)
+            removed |= dict.fromkeys(before - after, position)
+            before = after
+        return added, removed
 
     def _pieces_of(self, version: Version) -> set[Line]:
-        if version.id not in self._pieces:
-            capacity = self._registry.load(version)
-            self._pieces[version.id] = {*_lines_of(capacity, str.splitlines), *_lines_of(capacity, _sentences)}
-        return self._pieces[version.id]
+        capacity = self._registry.load(version)
+        return {*_lines_of(capacity, str.splitlines), *_lines_of(capacity, _sentences)}
 
 
 class Approval(Record):
