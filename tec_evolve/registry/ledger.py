@@ -301,13 +301,20 @@ class Registry:
     def events(self, version: Version) -> list[ev.Event]:
         return [self.state.event(event_id) for event_id in version.events]
 
+    def brief_events(self, version: Version) -> list[ev.Event]:
+        """See `State.brief_event`."""
+        return [self.state.brief_event(event_id) for event_id in version.events]
+
     def origin(self, version: Version) -> ev.Baseline | ev.Proposed:
         if version.parent:
-            return self.state.event_as(ev.Proposed, version.events[0])
-        return self.state.event_as(ev.Baseline, version.events[0])
+            return self.state.event_as(ev.Proposed, version.events[0], is_brief=True)
+        return self.state.event_as(ev.Baseline, version.events[0], is_brief=True)
 
     def gated(self, version: Version) -> ev.Gated | None:
         return self.state.event_as(ev.Gated, version.verdict) if version.verdict else None
+
+    def brief_gated(self, version: Version) -> ev.Gated | None:
+        return self.state.event_as(ev.Gated, version.verdict, is_brief=True) if version.verdict else None
 
 
 def _tag_ref(version: Version) -> str:

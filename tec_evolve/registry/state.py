@@ -5,11 +5,12 @@ from functools import partial
 from typing import Any, Literal, TypeVar
 
 from pydantic import ConfigDict, Field, TypeAdapter
+from pydantic_core import from_json, to_json
 
 from tec_evolve.core import events as ev
 from tec_evolve.core.errors import Damaged, Refused
 from tec_evolve.core.events import Event, Rollout, Settled, SuiteChanged
-from tec_evolve.core.record import LEDGER_FORMAT, Record, check_format, parse_json
+from tec_evolve.core.record import LEDGER_FORMAT, Record, check_format, parse_json, value_at
 from tec_evolve.core.task import Remark, Split
 from tec_evolve.core.verdict import Goal
 from tec_evolve.host.cache import Cache
@@ -30,6 +31,14 @@ VersionStatus = Literal[
 Kind = TypeVar("Kind")
 Stored = TypeVar("Stored", bound=Record)
 EVENT: TypeAdapter[Event] = TypeAdapter(Event, config=ConfigDict(defer_build=True))
+PER_TASK = (
+    ("samples",),
+    ("plan", "tasks"),
+    ("plan", "rest"),
+    ("case", "guarded"),
+    ("case", "plan", "tasks"),
+    ("case", "plan", "rest"),
+)
 
 
 class LabState(Record):
@@ -200,15 +209,20 @@ class State:
         path = event_path(event_id)
         return parse_stored(EVENT.validate_json, self._source(path) or b"", path)
 
-    def event_as(self, kind: type[Kind], event_id: str | None) -> Kind:
-        event = self.event(event_id or "")
+    def brief_event(self, event_id: str) -> Event:
+        """For telling the history: a try has no tasks and no attempts in it. They are nearly all of its size."""
+        path = event_path(event_id)
+        return parse_stored(_parse_briefly, self._source(path) or b"", path)
+
+    def event_as(self, kind: type[Kind], event_id: str | None, is_brief: bool = False) -> Kind:
+        event = self.brief_event(event_id or "") if is_brief else self.event(event_id or "")
         if not isinstance(event, kind):
             raise Damaged(f"Event {event_id} is not of the kind that the ledger says.", "Run `tec verify`.")
         return event
 
 
 class CachedState(State):
-    """Parses each file once. `blob_at` gives the hash of the file at a path, and an event's id is its own hash."""
+    """Parses all but whole events once. `blob_at` gives the hash of the file at a path. An event's id is a hash."""
 
     def __init__(
         self, source: Callable[[str], bytes | None], blob_at: Callable[[str], str | None], cache: Cache
@@ -219,8 +233,8 @@ class CachedState(State):
     def _stored(self, kind: type[Stored], path: str) -> Stored | None:
         return self._cache.get(kind.__name__, self._blob_at(path), partial(super()._stored, kind, path))
 
-    def event(self, event_id: str) -> Event:
-        return self._cache.get("event", event_id, partial(super().event, event_id))
+    def brief_event(self, event_id: str) -> Event:
+        return self._cache.get("event", event_id, partial(super().brief_event, event_id))
 
 
 PATHS: dict[type[Record], str] = {
@@ -255,6 +269,17 @@ def parse_stored(parse: Callable[[bytes], Kind], data: bytes, path: str) -> Kind
         raise Damaged(f"The ledger's {path} cannot be read.", "Run `tec verify`.") from None
     check_format({"format": getattr(parsed, "format", None)}, "The registry", LEDGER_FORMAT)
     return parsed  # type: ignore[no-any-return]
+
+
+def _parse_briefly(data: bytes) -> Event:
+    if b'"plan"' not in data:
+        return EVENT.validate_json(data)
+    stored = from_json(data)
+    for *path, key in PER_TASK:
+        holder = value_at(stored, path)
+        if isinstance(holder, dict) and isinstance(holder.get(key), list | dict):
+            holder[key].clear()
+    return EVENT.validate_json(to_json(stored))
 
 
 def back_to_proof(state: State, version: Version) -> list[Version]:

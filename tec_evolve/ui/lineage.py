@@ -58,7 +58,7 @@ def _held_out_scores(registry: Registry, versions: list[Version]) -> dict[str, f
     """By label. A baseline has the score that it had as a parent."""
     own, as_parent = {}, {}
     for version in versions:
-        gated, parent = registry.gated(version), registry.parent(version)
+        gated, parent = registry.brief_gated(version), registry.parent(version)
         if not gated or not parent:
             continue
         scores = gated.verdict.heldout

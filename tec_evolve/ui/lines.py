@@ -3,9 +3,14 @@
 from flask import Blueprint
 
 from tec_evolve.api import Lab
+from tec_evolve.lab.history.lines import blame_lines, numbered_lines
 from tec_evolve.lab.history.worth import worth
 from tec_evolve.report.pages.html import page
 from tec_evolve.ui.forms import FormJobs
+from tec_evolve.ui.paging import Paging
+
+LINES_PER_PAGE = 100
+BLOCKS_PER_PAGE = 50
 
 
 def blueprint(lab: Lab, jobs: FormJobs, root: str) -> Blueprint:
@@ -13,11 +18,17 @@ def blueprint(lab: Lab, jobs: FormJobs, root: str) -> Blueprint:
 
     @routes.get("/<name>/<label>/blame")
     def blame(name: str, label: str) -> str:
-        return page("blame", root=root, blame=lab.blame(f"{name}@{label}"))
+        with jobs.open_lab() as home:
+            version = home.registry.find(f"{name}@{label}")
+            lines = sorted(numbered_lines(home.registry.load(version)), key=lambda line: line.path, reverse=True)
+            paging = Paging.asked(len(lines), LINES_PER_PAGE)
+            return page("blame", root=root, blame=blame_lines(home, version, paging.of(lines)), paging=paging)
 
     @routes.get("/<name>/<label>/worth")
     def lines_worth(name: str, label: str) -> str:
         with jobs.open_lab() as home:
-            return page("worth", root=root, worth=worth(home, home.registry.find(f"{name}@{label}")))
+            whole = worth(home, home.registry.find(f"{name}@{label}"))
+        paging = Paging.asked(len(whole.blocks), BLOCKS_PER_PAGE)
+        return page("worth", root=root, worth=whole.only(paging.of(whole.blocks)), paging=paging)
 
     return routes

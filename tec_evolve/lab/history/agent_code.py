@@ -24,7 +24,7 @@ def code_on_disk(copy: WorkingCopy, capacity: Capacity) -> dict[str, str] | None
 def edited_code(home: Home, name: str) -> list[str]:
     """The files that differ from the last note on the live version. A version from before such notes has none."""
     live = home.registry.live(name)
-    for event in reversed(home.registry.events(live)):
+    for event in reversed(home.registry.brief_events(live)):
         if isinstance(event, ev.Baseline | ev.Approved | ev.CodeAccepted) and event.code is not None:
             now = code_on_disk(home.working_copy(name), home.registry.load(live)) or {}
             return sorted(path for path in {*now, *event.code} if now.get(path) != event.code.get(path))

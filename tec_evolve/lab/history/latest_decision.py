@@ -32,7 +32,7 @@ def latest_decision(registry: Registry, version: Version) -> LatestDecision:
     versions = [version, live]
     if rollout:
         versions.append(registry.state.version(name, rollout.version))
-    decisions = [(event, one) for one in versions for event in registry.events(one) if type(event) in ACTIONS]
+    decisions = [(event, one) for one in versions for event in registry.brief_events(one) if type(event) in ACTIONS]
     event, decided = max(decisions, key=lambda pair: pair[0].number)
     action = f"{ACTIONS[type(event)]} {decided.label}"
     if isinstance(event, ev.Approved) and event.share:

@@ -100,6 +100,12 @@ def follow_lines(home: Home, versions: list[Version], split: Callable[[str], Ite
     return by_version
 
 
+def line_histories(home: Home, lineage: list[Version]) -> dict[str, Histories]:
+    """`follow_lines`, by whole lines, along a version's `ancestry`."""
+    key = home.registry.head, lineage[-1].id
+    return home.cache.get("line histories", key, lambda: follow_lines(home, lineage, str.splitlines), is_large=True)
+
+
 def ancestry(registry: Registry, version: Version) -> list[Version]:
     """From the baseline to the version. For a step, that is by way of the steps before it."""
     lineage = list(registry.lineage(version))[::-1]
@@ -244,7 +250,7 @@ class Approval(Record):
 
 
 def approval_of(registry: Registry, version: Version) -> Approval | None:
-    for event in reversed(registry.events(version)):
+    for event in reversed(registry.brief_events(version)):
         if isinstance(event, ev.Approved):
             return Approval(by=event.by, at=event.at, by_policy=event.by_policy, share=event.share)
     return None
@@ -287,18 +293,19 @@ class Blame(Record):
 
 
 def blame(home: Home, reference: str) -> Blame:
+    version = home.registry.find(reference)
+    return blame_lines(home, version, numbered_lines(home.registry.load(version)))
+
+
+def blame_lines(home: Home, version: Version, wanted: list[NumberedLine]) -> Blame:
     registry, finder = home.registry, StepFinder(home)
-    version = registry.find(reference)
     lineage = ancestry(registry, version)
-    histories = follow_lines(home, lineage, str.splitlines)[version.id].values()
-    lines = []
-    for line, history in zip(numbered_lines(registry.load(version)), histories, strict=True):
-        lines.append(_blamed_line(line, history, finder))
+    histories = list(line_histories(home, lineage)[version.id].values())
+    lines = [_blamed_line(line, histories[line.position], finder) for line in wanted]
     blamed = {label for line in lines for label in (line.introduced, *line.changed_in, *line.steps.values())}
     writers = [ancestor for ancestor in lineage if ancestor.label in blamed]
-    steps = {
-        step.label: step_story(registry, step) for step in registry.steps(version.capacity) if step.label in blamed
-    }
+    labels = sorted((label for label in blamed if label.startswith("s")), key=lambda label: int(label[1:]))
+    steps = {label: step_story(registry, registry.find(f"{version.capacity}@{label}")) for label in labels}
     return Blame(
         capacity=version.capacity,
         version=version.label,

@@ -76,7 +76,7 @@ class VersionSummary(Record):
 
 def summarise(home: Home, version: Version) -> VersionSummary:
     registry = home.registry
-    origin, gated, parent = registry.origin(version), registry.gated(version), registry.parent(version)
+    origin, gated, parent = registry.origin(version), registry.brief_gated(version), registry.parent(version)
     capacity = registry.capacity(version.capacity)
     scores = gated.verdict.heldout if gated else HeldoutFigures()
     is_open = version.id in capacity.pending

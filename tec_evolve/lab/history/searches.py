@@ -54,7 +54,7 @@ def search_story(home: Home, version: Version) -> SearchStory | None:
         return SearchStory(steps=steps, ending="candidate", candidate=version.label) if steps else None
 
     if candidate := _latest_after(registry, version, registry.versions(version.capacity)):
-        gated = registry.gated(candidate)
+        gated = registry.brief_gated(candidate)
         return SearchStory(
             steps=[step_story(registry, step) for step in steps_before(registry, candidate)],
             ending="candidate",

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from pydantic import Field
 
+from tec_evolve.core import events as ev
 from tec_evolve.core.errors import BadInput, TecError
 from tec_evolve.core.record import Record
 from tec_evolve.lab.history.agent_code import edited_code
@@ -65,8 +66,8 @@ def _capacity_status(home: Home, name: str) -> CapacityStatus:
     candidates = [summarise(home, version) for version in shown]
     passes: list[Approvable] = []
     for version, summary in zip(shown, candidates, strict=True):
-        if summary.can_be_approved and (gated := registry.gated(version)):
-            passes.insert(0, approvable(version.label, gated))
+        if summary.can_be_approved:
+            passes.insert(0, _approvable(home, version))
     return CapacityStatus(
         name=name,
         live=live.version,
@@ -81,6 +82,15 @@ def _capacity_status(home: Home, name: str) -> CapacityStatus:
         on_disk=_candidate_on_disk(home, name, shown) if edited else None,
         edited_code=[] if home.registry_only else edited_code(home, name),
     )
+
+
+def _approvable(home: Home, version: Version) -> Approvable:
+    """It is cached because it reads the try's attempts, of which there may be thousands."""
+
+    def read() -> Approvable:
+        return approvable(version.label, home.registry.state.event_as(ev.Gated, version.verdict))
+
+    return home.cache.get("approvable", (version.label, version.verdict), read)
 
 
 def _awaits_approval(version: Version, live: str) -> bool:

@@ -69,7 +69,7 @@ def claim_of(registry: Registry, version: Version) -> str:
         return "baseline"
     if not version.goal or not (version.was_live or version.status in ("passed", "rolling out", "rolled back")):
         return ""
-    claim, gated = CLAIMS[version.goal], registry.gated(version)
+    claim, gated = CLAIMS[version.goal], registry.brief_gated(version)
     if gated and gated.verdict.generated and gated.verdict.generated.model_written:
         claim += ", on model-written tasks"
     return "; ".join([claim, *live_findings(registry, version)])
@@ -116,7 +116,7 @@ class Timeline:
         self.gatings: dict[str, list[ev.Gated]] = defaultdict(list)
         self.invested = Spend()
         self._registry = registry
-        events = [(event, version) for version in versions for event in registry.events(version)]
+        events = [(event, version) for version in versions for event in registry.brief_events(version)]
         self._shares = Counter(one.label for event, one in events if isinstance(event, ev.Approved) and event.share)
         self._finished = {event.case.plan.draw for event, _ in events if isinstance(event, ev.Gated) and event.case}
         for event, version in sorted(events, key=lambda pair: pair[0].number):

@@ -85,7 +85,7 @@ def _served_at(registry: Registry, name: str, at: str) -> tuple[list[str], list[
 
 def _track_record(home: Home, version: Version) -> list[Measurement]:
     """The held-out score, then the last good run's on each suite and split that this machine has run."""
-    gated = home.registry.gated(version)
+    gated = home.registry.brief_gated(version)
     latest: dict[str, tuple[float, int]] = {}
     if gated and gated.verdict.heldout.candidate is not None:
         latest["held out"] = gated.verdict.heldout.candidate, gated.verdict.heldout.tasks

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
 
@@ -12,7 +12,7 @@ from tec_evolve.core.capacity import DESIGN, PROMPT, Capacity
 from tec_evolve.core.errors import TecError
 from tec_evolve.core.figures import EffectLabel, Gain
 from tec_evolve.core.verdict import GAIN_GOALS, PartEffect
-from tec_evolve.lab.history.lines import LineEdit, LineHistory, NumberedLine, ancestry, follow_lines, numbered_lines
+from tec_evolve.lab.history.lines import LineEdit, LineHistory, NumberedLine, ancestry, line_histories, numbered_lines
 from tec_evolve.lab.home import Home
 from tec_evolve.registry.state import Version
 from tec_evolve.study.parts import Part, parts_of
@@ -75,8 +75,24 @@ class Worth:
     """Parts of this version's latest ablation that are no lines, such as a workflow's steps."""
     measures: list[Measure]
 
+    @property
+    def blocks(self) -> list[Block]:
+        return [block for blocks in self.files.values() for block in blocks]
+
+    def only(self, blocks: list[Block]) -> "Worth":
+        """Some of its blocks. What is on no line goes with the last."""
+        files = defaultdict(list)
+        for block in blocks:
+            files[block.lines[0].path].append(block)
+        return replace(self, files=dict(files), unplaced=self.unplaced if blocks[-1:] == self.blocks[-1:] else [])
+
 
 def worth(home: Home, version: Version) -> Worth:
+    """It is all from the ledger."""
+    return home.cache.get("worth", (home.registry.head, version.id), lambda: _worth(home, version), is_large=True)
+
+
+def _worth(home: Home, version: Version) -> Worth:
     finder = MeasureFinder(home, version)
     measures = finder.of_ablations()
     for ancestor in reversed(finder.lineage):
@@ -99,7 +115,7 @@ class MeasureFinder:
     def __init__(self, home: Home, version: Version) -> None:
         self._home, self._version = home, version
         self.lineage = ancestry(home.registry, version)
-        self._histories = follow_lines(home, self.lineage, str.splitlines)
+        self._histories = line_histories(home, self.lineage)
         self._capacity = home.registry.load(version)
         self.lines = self._lines_of(version, self._capacity)
         self._edits: dict[str, list[tuple[LineEdit, LineHistory]]] = defaultdict(list)
@@ -114,7 +130,7 @@ class MeasureFinder:
         """For each line, the latest ablation of the nearest version."""
         measures: list[Measure] = []
         for ancestor in reversed(self.lineage):
-            events = [event for event in self._home.registry.events(ancestor) if isinstance(event, ev.Ablated)]
+            events = [event for event in self._home.registry.brief_events(ancestor) if isinstance(event, ev.Ablated)]
             for event in reversed(events):
                 taken = {line for measure in measures for line in measure.lines}
                 is_latest = ancestor.id == self._version.id and event is events[-1]
@@ -159,9 +175,12 @@ class MeasureFinder:
         while source := registry.origin(version).provenance.rebased_from:
             version = registry.state.version(version.capacity, source)
         origin = registry.origin(version)
+        by_text = defaultdict(list)
+        for line in written:
+            by_text[line.path, line.text.strip()].append(line)
         for rival in origin.provenance.rivals:
             wrote = Counter((path, text) for path, texts in rival.wrote.items() for text in texts)
-            lines = [line for line in written if (line.path, line.text.strip()) in wrote]
+            lines = [line for text in wrote for line in by_text[text]]
             if rival.gain and lines and wrote == Counter((line.path, line.text.strip()) for line in lines):
                 run = origin.provenance.runs[0]
                 has_changed = self._has_changed(run.suite, run.seal, origin.at)
@@ -170,7 +189,7 @@ class MeasureFinder:
 
     def of_gate(self, version: Version, written: list[NumberedLine]) -> Iterator[Measure]:
         """The gate measures a version's whole change to a component. Only a sole change has an interval."""
-        gated = self._home.registry.gated(version)
+        gated = self._home.registry.brief_gated(version)
         if not gated or not gated.case or gated.verdict.doubt:
             return
         verdict, plan = gated.verdict, gated.case.plan

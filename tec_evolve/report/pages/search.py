@@ -111,7 +111,7 @@ def _state_of(home: Home, tree: SearchTree) -> SearchState:
         return SearchState("running", "running", headline, [f"Its last news is from {when(progress.updated)}."])
     fault = [progress.fault] if progress and progress.fault else []
     if tree.ending == "candidate":
-        gated = home.registry.gated(end)
+        gated = home.registry.brief_gated(end)
         if not gated:
             return SearchState(f"led to {end.label}", "", f"It led to {end.label}, which has no verdict.", fault)
         headline = Outline(gated.verdict).headline
