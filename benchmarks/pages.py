@@ -43,6 +43,7 @@ SIZES = (30, 200), (300, 2000)
 ROUNDS, COLD_ROUNDS = 15, 3
 GAIN = Gain(mean=0.02, low=-0.01, high=0.05)
 LOST_PER_STEP = 3
+PASSED, FAILED = (1, 1, 1.0), (0, 1, 0.0)
 LINK = re.compile(r'href="([/?][^"#]*)')
 
 
@@ -82,10 +83,10 @@ def add_search(home: Home, run: Run, steps: int, attempts: list[Attempt]) -> Ver
     """Every step is scored on every open task. To save time, `attempts` are stored only for the last few."""
     registry, journal, live = home.registry, home.journal, home.registry.live("agent")
     capacity, before, suite = registry.load(live), live, home.suite("tasks")
-    search, tried = digest(live.id)[:12], []
+    search, open_tasks, tried = digest(live.id)[:12], suite.split(*OPEN_SPLITS), []
     provenance = Provenance(proposer="reflect", search=search, gain=GAIN)
     for number in range(steps + 1):
-        results = {task.id: (int(percentile(task.id, capacity.digest) < 60), 1) for task in suite.split(*OPEN_SPLITS)}
+        results = {task.id: PASSED if percentile(task.id, before.id) < 60 else FAILED for task in open_tasks}
         journal.keep_archive(attempts_key(search, before.digest), TaskResults(by_task=results))
         for attempt in attempts if not 0 < number < steps - 10 else []:
             journal.keep_trace(attempts_key(search, before.digest), attempt)
