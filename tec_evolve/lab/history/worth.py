@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Literal
 
 from tec_evolve.core import events as ev
-from tec_evolve.core.capacity import DESIGN, PROMPT, Capacity
+from tec_evolve.core.capacity import DESIGN, PROMPT, WORKFLOW, Capacity
 from tec_evolve.core.errors import TecError
 from tec_evolve.core.figures import EffectLabel, Gain
 from tec_evolve.core.verdict import GAIN_GOALS, PartEffect
@@ -275,7 +275,7 @@ def _blocks(lines: list[NumberedLine], measures: list[Measure]) -> dict[str, lis
             of_line[line].append(measure)
     files: dict[str, list[Block]] = defaultdict(list)
     for line in lines:
-        if line.path == DESIGN and line not in of_line:
+        if line.path in (DESIGN, WORKFLOW) and line not in of_line:  # An ablation gives their parts by name.
             continue
         blocks, own = files[line.path], of_line.get(line, [])
         if not blocks or own[:1] != of_line.get(blocks[-1].lines[-1], [])[:1]:
