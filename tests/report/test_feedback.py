@@ -2,11 +2,13 @@
 
 import json
 import re
+import shutil
+import subprocess
 
 import httpx
 import pytest
 from conftest import KEY
-from driver import WRITER, eventually, parcels, prompt_with, text_at, writes
+from driver import WRITER, Driver, eventually, parcels, prompt_with, text_at, writes
 from provider import error, text_of
 
 from tec_evolve import Lab
@@ -151,3 +153,21 @@ def test_a_version_cites_a_note_with_its_author(lab, provider, site):
     lab("evolve", "bot", "--proposer", "reflect", *WRITER, "--steps", 1)
     assert '"Be more skilful" (a note by Proposer)' in lab("why", "bot@v2")
     assert "Be more skilful (a note by Proposer," in text_at(f"{site}bot/v2")
+    search = lab.json("why", "bot@v2")["provenance"]["search"]
+    attempt = httpx.get(f"{site}bot/searches/{search}/v1/{lab.tasks('train')[0]['id']}")
+    assert "Be more skilful" in attempt.text and f'name="back" value="{attempt.url.path}"' in attempt.text
+
+
+def test_notes_that_two_people_left_apart_are_both_kept(tec, tmp_path):
+    ours, theirs, remote = tec.start(2, 2, 2), Driver(tmp_path / "other"), tmp_path / "remote.git"
+    subprocess.run(["git", "init", "-q", "--bare", remote], check=True)
+    ours("push", remote)
+    shutil.copytree(ours.path, theirs.path)
+    task = ours.tasks("train")[0]["id"]
+    theirs("suite", "amend", "parcels", "--task", task, "--note", "Theirs")
+    theirs("push", remote)
+    ours("suite", "amend", "parcels", "--task", task, "--note", "Ours")
+    assert "both changed" not in ours("pull", remote)
+    for note in ("Ours", "Theirs"):
+        assert "has that note already" in ours("suite", "amend", "parcels", "--task", task, "--note", note, status=1)
+    assert ours.json("verify")["ok"]

@@ -48,7 +48,7 @@ def test_a_run_is_dated_links_each_task_and_shows_the_whole_request(tec, provide
     tab.get_by_role("link", name=run["tasks"][0]).click()
     assert tab.url.endswith(f"/bot/runs/{run['run']}/{run['tasks'][0]}")
 
-    assert re.search(r"^Failed .*reply\s+Heavy\.\s+expected\s+code-1000", tab.inner_text(".outcome"), re.DOTALL)
+    assert re.search(r"^Failed .*reply\s+Heavy\.\s+expected\s+code-1000", tab.inner_text(".attempt-result"), re.DOTALL)
     assert tab.locator(".turn > b").all_inner_texts() == ["system", "user", "assistant", "assistant"]
     assert tab.locator(".turn .use").all_inner_texts() == ["weight(parcel=7) → 7 kg", "weight(parcel=8) → 8 kg"]
     assert "The last rule." not in tab.inner_text("main")
@@ -121,7 +121,7 @@ def test_the_report_is_dated_and_holds_the_failures_that_the_version_cites(tec, 
         tec("report", version, "--out", tec.path / "report.html")
         tab.set_content(tec.read("report.html"))
         assert re.search(r"made on \d{4}-\d\d-\d\d", tab.inner_text("main"))
-        assert tab.locator(".outcome", has_text="No idea.").count() == 3
+        assert tab.locator(".attempt-result", has_text="No idea.").count() == 3
         assert not re.search(r"parcel \d\?", tab.content())
         return tab.locator(".turn.by-user").count(), tab.inner_text(".rivals")
 
@@ -161,7 +161,7 @@ def test_right_to_left_text_keeps_its_direction_and_its_place(tec, provider, tab
 
     tab.goto(f"bot/runs/{run}")
     assert from_the_left(tab.locator("summary").first, "failed", *in_order, "·", "1") == ["failed", *in_order, "·", "1"]
-    for block in (tab.locator(".outcome pre").nth(1), tab.locator(".by-user pre").first):
+    for block in (tab.locator(".attempt-result pre").nth(1), tab.locator(".by-user pre").first):
         assert from_the_left(block, *in_order) == in_order
 
     tec("report", version, "--out", tec.path / "report.html")

@@ -202,7 +202,8 @@ def open_task(home: Home, suite: str, task_id: str) -> Task:
 def notes_on(home: Home, run: Run) -> list[str]:
     if run.seal and run.suite in home.registry.suite_names and home.seal(run.suite) != run.seal:
         return [
-            f"{run.suite} has changed since run {run.run}. Its scores are from then, and expected answers from now."
+            f"The suite {run.suite} has changed since run {run.run}. Its scores are from then,"
+            " and expected answers from now."
         ]
     return []
 

@@ -14,7 +14,6 @@ from tec_evolve.host.secrets import redact
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.setup.suite_save import save
 from tec_evolve.suites.normalise import key_of
-from tec_evolve.suites.personal_data.finding import PersonalKind, values_in
 from tec_evolve.suites.suite import Suite
 
 LONGEST_NOTE = 2000
@@ -41,6 +40,8 @@ def effect_of_a_note(home: Home, suite: Suite, task: Task) -> NoteEffect:
 
 def checked_note(text: str) -> str:
     """As it will be recorded."""
+    from tec_evolve.suites.personal_data.finding import PersonalKind, values_in  # Its libraries are slow to load.
+
     note = redact(text).replace("\r\n", "\n").strip()
     if is_blank(note):
         raise BadInput("The note is empty.", "Say what was wrong, or what a good reply does.")

@@ -83,7 +83,9 @@ def work_of(output: Output) -> ShownWork:
     other_uses = []
     if not any(call.reply and call.reply.get("tool_calls") for call in output.calls) and not _has_uses(turns):
         other_uses = [ToolUse(call_text(act.name, act.arguments), result=act.result) for act in output.actions or []]
-    return ShownWork(turns, chain or _steps(of_steps, output.transcript), children, dialogue, other_uses)
+    # What a child gave back to the main agent stands beside the tool call that asked for it.
+    results = [] if turns else [result for result in output.transcript if result.step not in names]
+    return ShownWork(turns, chain or _steps(of_steps, results), children, dialogue, other_uses)
 
 
 def _has_uses(turns: list[FoldedTurn]) -> bool:

@@ -29,7 +29,7 @@ class CitedAttempts:
             sentences.append(f"Shown as whole attempts: {whole}.")
         if short:
             sentences.append(f"Shown in short, from the ledger: {short}.")
-        if self.too_large:
+        if whole or self.too_large:
             sentences.append(f"A report holds up to {MOST_KILOBYTES} kB of whole attempts.")
         if short > self.too_large:
             sentences.append(f"The machine that made this report lacks {short - self.too_large} of the attempts.")
