@@ -7,6 +7,7 @@ The model is scripted, and the steps are copies of one real run, written to the 
 """
 
 import argparse
+import gc
 import html
 import re
 import tempfile
@@ -176,6 +177,8 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def first_request(lab: Lab, path: str) -> float:
+    """To a new server, which has parsed nothing of the lab. Imports and templates are loaded already."""
+    gc.collect()
     with served(lab) as (_, root):
         return seconds(partial(fetch, root + path))
 
@@ -189,14 +192,17 @@ def figures(timers: list[Callable[[], float]], rounds: int) -> str:
 
 def compare(labs: list[Lab]) -> None:
     small, large = map(find_views, labs)
-    print(f"{'Median ms: small, large, ratio':46} {'served':>19}   {'as first request':>19}")
+    # A short list has no second page, so its first stands in.
+    views = {name: (small.get(name) or small[name.partition(" ?")[0]], path) for name, path in large.items()}
+    warm = {}
     with served(labs[0]) as (_, small_root), served(labs[1]) as (_, large_root):
-        for name, path in large.items():
-            paths = small.get(name) or small[name.partition(" ?")[0]], path  # A short list has no second page.
-            requests = partial(fetch, small_root + paths[0]), partial(fetch, large_root + paths[1])
-            warm = figures([partial(seconds, request) for request in requests], ROUNDS)
-            cold = figures([partial(first_request, *side) for side in zip(labs, paths, strict=True)], COLD_ROUNDS)
-            print(f"{name:46} {warm}   {cold}", flush=True)
+        for name, (small_path, large_path) in views.items():
+            requests = partial(fetch, small_root + small_path), partial(fetch, large_root + large_path)
+            warm[name] = figures([partial(seconds, request) for request in requests], ROUNDS)
+    print(f"{'Median ms: small, large, and their ratio':46} {'served':>19}   {'as first request':>19}")
+    for name, paths in views.items():
+        cold = figures([partial(first_request, *side) for side in zip(labs, paths, strict=True)], COLD_ROUNDS)
+        print(f"{name:46} {warm[name]}   {cold}", flush=True)
     reports = [partial(lab.report, lab.log("agent").versions[0].reference, "html") for lab in labs]
     print(f"{'tec report --format html':68} {figures([partial(seconds, report) for report in reports], COLD_ROUNDS)}")
 

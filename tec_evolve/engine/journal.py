@@ -44,6 +44,7 @@ CREATE INDEX IF NOT EXISTS outputs_by_task ON outputs (task);
 CREATE TABLE IF NOT EXISTS steps (key TEXT PRIMARY KEY, body TEXT);
 CREATE TABLE IF NOT EXISTS scores (key TEXT PRIMARY KEY, body TEXT);
 CREATE TABLE IF NOT EXISTS runs (id TEXT PRIMARY KEY, capacity TEXT, body TEXT);
+CREATE INDEX IF NOT EXISTS runs_by_digest ON runs (json_extract(body, '$.digest'));
 CREATE TABLE IF NOT EXISTS traces (run TEXT, task TEXT, body TEXT, PRIMARY KEY (run, task));
 CREATE TABLE IF NOT EXISTS charges (account TEXT, command TEXT, body TEXT, PRIMARY KEY (account, command));
 CREATE TABLE IF NOT EXISTS origins (key TEXT PRIMARY KEY, command TEXT);
@@ -226,9 +227,15 @@ class Journal:
 
     def runs_of(self, capacity: str, digest: str, most: int) -> list[Run]:
         """Of the version with this digest, newest first."""
-        statement = "SELECT body FROM runs WHERE capacity = ? AND instr(body, ?) ORDER BY rowid DESC LIMIT ?"
-        rows = self._query(statement, capacity, f'"digest":"{digest}"', most)
+        statement = (
+            "SELECT body FROM runs WHERE capacity = ? AND json_extract(body, '$.digest') = ?"
+            " ORDER BY rowid DESC LIMIT ?"
+        )
+        rows = self._query(statement, capacity, digest, most)
         return [Run.model_validate_json(body) for (body,) in rows]
+
+    def count_attempts_in(self, run_id: str) -> int:
+        return int(self._query("SELECT count(*) FROM traces WHERE run = ?", run_id)[0][0])
 
     def marks_in(self, run_id: str) -> dict[str, list[Marks]]:
         """By task. It reads a long run far quicker than `attempts_in`."""

@@ -136,7 +136,7 @@ def compare_tasks(home: Home, first: Run, second: Run) -> list[Compared]:
     """The open tasks that both runs have an attempt at."""
     if first.suite != second.suite or not home.has_journal:
         return []
-    ours, theirs = home.journal.marks_in(first.run), home.journal.marks_in(second.run)
+    ours, theirs = _marks_in(home, first), _marks_in(home, second)
     compared = []
     for task in open_tasks_of(home, first):
         if task.id in ours and task.id in theirs:
@@ -144,6 +144,13 @@ def compare_tasks(home: Home, first: Run, second: Run) -> list[Compared]:
             has_error = any(marks.score is None for marks in ours[task.id] + theirs[task.id])
             compared.append(Compared(task, (first, second), old, new, "errored" if has_error else _change(old, new)))
     return compared
+
+
+def _marks_in(home: Home, run: Run) -> dict[str, list[Marks]]:
+    """A run's attempts never change, but they are filed under its id a moment after the run itself."""
+    journal = home.journal
+    key = journal.id, run.run, journal.count_attempts_in(run.run)
+    return home.cache.get("marks", key, lambda: journal.marks_in(run.run), is_large=True)
 
 
 def counts_of(compared: list[Compared]) -> dict[Change, int]:
