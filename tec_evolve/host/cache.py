@@ -7,8 +7,7 @@ from typing import Any, TypeVar
 
 Value = TypeVar("Value")
 
-MOST_FOR_A_COMMAND = 64
-MOST_FOR_A_SERVER = 2048
+MOST_SMALL = 2048
 MOST_LARGE = 8
 
 
@@ -18,13 +17,12 @@ class Cache:
     Threads may share it, and then they share its values. Never change one.
     """
 
-    def __init__(self, most: int = MOST_FOR_A_COMMAND) -> None:
-        """`most` is for each kind of value."""
-        self._most = most
+    def __init__(self) -> None:
         self._kinds: dict[str, OrderedDict[Hashable, Any]] = defaultdict(OrderedDict)
         self._lock = threading.Lock()
 
     def get(self, kind: str, key: Hashable, make: Callable[[], Value], is_large: bool = False) -> Value:
+        """Of each kind, those that were used last are kept."""
         with self._lock:
             kept: OrderedDict[Hashable, Value] = self._kinds[kind]
             if key in kept:
@@ -33,6 +31,6 @@ class Cache:
         value = make()
         with self._lock:
             kept[key] = value
-            if len(kept) > (MOST_LARGE if is_large else self._most):
+            if len(kept) > (MOST_LARGE if is_large else MOST_SMALL):
                 kept.popitem(last=False)
         return value

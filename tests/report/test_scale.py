@@ -4,10 +4,10 @@ import re
 import subprocess
 
 import httpx
-from driver import Driver, text_at
+from driver import Driver, skill, text_at
 
 from tec_evolve.host.cache import MOST_LARGE, Cache
-from tec_evolve.ui import lineage
+from tec_evolve.ui import lineage, lines
 
 REQUIRED = ("--goal", "required", "-m", "Needed")
 
@@ -76,13 +76,36 @@ def test_every_version_and_live_period_is_on_one_page_of_the_lineage(tec, site, 
     assert "3 versions" in text_at(f"{site}bot/?page=2")
 
 
-def test_a_cache_drops_what_was_used_longest_ago():
-    cache, made = Cache(most=2), []
-    for key in "abacab":
-        assert cache.get("letter", key, lambda key=key: made.append(key) or key.upper()) == key.upper()
-    assert made == ["a", "b", "c", "b"]
+def test_every_line_is_on_one_page_of_blame_and_of_worth(tec, site, monkeypatch):
+    monkeypatch.setattr(lines, "LINES_PER_PAGE", 2)
+    monkeypatch.setattr(lines, "BLOCKS_PER_PAGE", 1)
+    tec.start(heldout=20, train=0, select=0, prompt="Rule A\n\nRule B\n\nRule C\n")
+    tec.write("registry/bot/skills/codes/SKILL.md", skill("codes", "Rule D"))
+    tec.propose()
 
-    cache = Cache(most=100)
-    for number in range(MOST_LARGE + 1):
+    def rules(view):
+        pages = int(re.search(r"Page 1 of (\d+)", text_at(f"{site}bot/v2/{view}"))[1])
+        found = [re.findall(r"Rule (\w)", text_at(f"{site}bot/v2/{view}?page={page + 1}")) for page in range(pages)]
+        return ["".join(letters) for letters in found if letters]
+
+    assert "".join(rules("blame")) == "DABC"
+    assert rules("worth") == ["ABC", "D"]
+
+
+def test_a_comparison_follows_the_journal(tec, site, provider):
+    tec.start(heldout=0, train=2, select=0)
+    address = f"{site}bot/compare?a=v1&b={tec.propose('Be brief.').removeprefix('bot@')}"
+    for reply, change in (("code-1000", "fixed 1"), ("no idea", "same 2")):
+        tec.forget()
+        for version, text in (("bot@v1", "no idea"), ("bot@v2", reply)):
+            provider.script = lambda request, text=text: text
+            tec("run", version)
+        assert change in text_at(address)
+
+
+def test_a_cache_drops_what_was_used_longest_ago():
+    cache = Cache()
+    for number in (*range(MOST_LARGE), 0, MOST_LARGE):
         cache.get("number", number, lambda: "kept", is_large=True)
-    assert [cache.get("number", number, lambda: "dropped", is_large=True) for number in (1, 0)] == ["kept", "dropped"]
+    found = [cache.get("number", number, lambda: "dropped", is_large=True) for number in (0, 2, 1)]
+    assert found == ["kept", "kept", "dropped"]
