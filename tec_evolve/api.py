@@ -12,10 +12,11 @@ from tec_evolve.core.verdict import Verdict
 from tec_evolve.gate.forecast import Forecast
 from tec_evolve.lab.decide import Decision, accept_code, approve, matching_working_copy, reject, restore, rollback
 from tec_evolve.lab.history import audit, verify
+from tec_evolve.lab.history.blame import Blame, blame
 from tec_evolve.lab.history.diff import Diff, diff
-from tec_evolve.lab.history.lines import Blame, LineSearch, blame, why_line
 from tec_evolve.lab.history.reader import LabReader
 from tec_evolve.lab.history.versions import Shown, Story, show, story
+from tec_evolve.lab.history.why_line import LineSearch, why_line
 from tec_evolve.lab.home import SETTINGS, Home, create
 from tec_evolve.lab.improve import evolve, gate, run
 from tec_evolve.lab.improve.gate import GateOptions

@@ -13,8 +13,8 @@ from tec_evolve.cli.parameters import (
     argument,
 )
 from tec_evolve.cli.shared import lab, reports
-from tec_evolve.lab.history.lines import LineSearch
 from tec_evolve.lab.history.versions import Story
+from tec_evolve.lab.history.why_line import LineSearch
 from tec_evolve.report import diffs, history
 from tec_evolve.report.history import story
 from tec_evolve.report.screen import Screen

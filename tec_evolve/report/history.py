@@ -7,12 +7,13 @@ from tec_evolve.core.verdict import GAIN_GOALS, Verdict
 from tec_evolve.core.wording import count, excerpt, listing, money, spent
 from tec_evolve.lab.history.audit import Audit, LikelyChain, Measured, Payback
 from tec_evolve.lab.history.before_lab import BeforeLab
-from tec_evolve.lab.history.lines import Approval, Blame, BlamedLine, LineChange, LineSearch, LineStory
+from tec_evolve.lab.history.blame import Approval, Blame, BlamedLine
 from tec_evolve.lab.history.log import VersionSummary
 from tec_evolve.lab.history.searches import SearchStory, StepStory
 from tec_evolve.lab.history.timeline import Act, LivePeriod
 from tec_evolve.lab.history.verify import Verification
 from tec_evolve.lab.history.versions import Shown, Story
+from tec_evolve.lab.history.why_line import LineChange, LineSearch, LineStory
 from tec_evolve.report import diffs, improve, searches, verdicts
 from tec_evolve.report.next_steps import caveat, staleness, steps
 from tec_evolve.report.overview import rollout_text, title

@@ -3,7 +3,8 @@
 from flask import Blueprint
 
 from tec_evolve.api import Lab
-from tec_evolve.lab.history.lines import blame_lines, numbered_lines
+from tec_evolve.lab.history.blame import blame_lines
+from tec_evolve.lab.history.lines import numbered_lines
 from tec_evolve.lab.history.worth import worth
 from tec_evolve.report.pages.html import page
 from tec_evolve.ui.forms import FormJobs

@@ -149,10 +149,8 @@ class MeasureFinder:
             places = {place for part in _parts_behind(effect, cuts) for place in _places(capacity, part)}
             measured = {history: line for history, line in then.items() if (line.path, line.number) in places}
             is_intact = all(_is_same(line, self.lines.get(history)) for history, line in measured.items())
-            is_whole = "".join(effect.text.split()) in (
-                "",
-                "".join(" ".join(x.text for x in measured.values()).split()),
-            )
+            text = "".join(line.text for line in measured.values())
+            is_whole = _without_spaces(effect.text) in ("", _without_spaces(text))
             gain = effect.left_out or effect.added_alone
             yield Measure(
                 occasion,
@@ -220,6 +218,10 @@ class MeasureFinder:
         if seal:
             return seal != self._home.seal(suite)
         return any(change.at > since for change in self._home.registry.state.changes_to(suite))
+
+
+def _without_spaces(text: str) -> str:
+    return "".join(text.split())
 
 
 def _is_same(then: NumberedLine, now: NumberedLine | None) -> bool:
