@@ -35,9 +35,8 @@ def turns_in(calls: Iterable[tuple[Call, list[Message]]]) -> list[ShownTurn]:
     turns: list[ShownTurn] = []
     replies: set[ShownTurn] = set()
     for call, added in calls:
-        turns += [
-            turn for turn in map(turn_of, added) if turn not in replies
-        ]  # A reply is sent back with what follows.
+        # A reply is sent back with what follows.
+        turns += [turn for turn in map(turn_of, added) if turn not in replies]
         if call.reply:
             turns.append(turn_of(call.reply, _cost(call)))
             replies.add(turns[-1])
