@@ -100,6 +100,10 @@ def test_a_rule_arrives_whole_and_as_written(rule):
     assert written[0] == skill("codes", reply.strip())
 
 
+def test_a_rule_behind_two_bullets_gets_one():
+    assert offered(brief_for("- - Be kind.\n2. - Be brief.")) == [f"{PROMPT}- Be kind.\n", f"{PROMPT}- Be brief.\n"]
+
+
 @pytest.mark.parametrize(
     "reply",
     [

@@ -8,7 +8,8 @@ from tec_evolve.core.task import Task
 from tec_evolve.suites.leaks import quoted
 
 BULLET = r"(?:[-*+•]|\d+[.)])[ \t]+"
-LISTED = re.compile(rf"(?P<indent>[ \t]*){BULLET}(?P<text>.*)")
+# Asked for lines that start with "- ", a small model may put that after a bullet of its own.
+LISTED = re.compile(rf"(?P<indent>[ \t]*){BULLET}(?:- )?(?P<text>.*)")
 MARKED = re.compile(
     rf"(?P<indent>[ \t>]*)(?P<bullet>{BULLET})?(?P<emphasis>[*_`]*)(?P<mark>ADD|REMOVE)"
     r"(?:(?P=emphasis):|:(?P=emphasis))[ \t]*(?P<text>.*)",
