@@ -297,9 +297,9 @@ def audit(screen: Screen, audit: Audit) -> None:
         screen.say(rollout_text(rollout), (f" · {rollout.claim} · {person(rollout.by)}{ending}", "dim"), indent=2)
     screen.say(f"Evolving and gating took {spent(audit.invested)}, failed candidates included.")
     if audit.measured:
-        screen.heading(f"On {count(audit.audit_tasks, 'audit task')}, which no verdict has read")
+        screen.heading("On audit tasks, which no verdict has read")
         header = ("", "score", "over its parent", "over the baseline", "its fixes kept", "")
-        screen.table([_audit_row(measured) for measured in audit.measured], header)
+        screen.table([_audit_row(measured, audit.audit_tasks) for measured in audit.measured], header)
     for chain in audit.likely_chains:
         screen.say(_chain_text(chain))
     if audit.payback:
@@ -323,10 +323,11 @@ def _audited_period(screen: Screen, period: LivePeriod, version: VersionSummary)
     screen.say(excerpt(version.reason, 100), (decision, "dim"), indent=4)
 
 
-def _audit_row(measured: Measured) -> list[str]:
+def _audit_row(measured: Measured, asked: int) -> list[str]:
+    errors = f" ({count(asked - measured.tasks, 'error')})" if measured.tasks < asked else ""
     return [
         measured.version,
-        percent(measured.score),
+        f"{percent(measured.score)} on {measured.tasks:,}{errors}",
         interval(measured.over_parent),
         interval(measured.over_baseline),
         percent(measured.fixes_kept),

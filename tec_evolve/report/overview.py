@@ -55,10 +55,17 @@ def _capacity_status(screen: Screen, capacity: CapacityStatus) -> None:
         screen.table([one.version, queue.gain_of(one), queue.breakage(one)] for one in capacity.approvable)
     if capacity.edited:
         _edits(screen, "On disk, not live", capacity.edited, f"tec diff {capacity.name}")
-        screen.say((queue.about_edits(capacity), "dim"), indent=4)
+        screen.say((_about_edits(capacity), "dim"), indent=4)
     if capacity.edited_code:
         accept = f"tec accept-code {capacity.name} -m REASON"
         _edits(screen, f"Code edited since {capacity.live} went live", capacity.edited_code, accept)
+
+
+def _about_edits(capacity: CapacityStatus) -> str:
+    undo = f"To undo: tec restore {capacity.name}"
+    if capacity.on_disk:
+        return f"These are the files of {capacity.on_disk}. {undo}"
+    return f"To keep: tec propose {capacity.name} -m REASON. {undo}"
 
 
 def _edits(screen: Screen, label: str, paths: list[str], command: str) -> None:

@@ -1,7 +1,10 @@
 """blame, audit and compare."""
 
+import re
+
 import pytest
 from driver import DATA, PROMPT, needs_data
+from provider import error, parcel_of
 
 import tec_evolve
 
@@ -30,6 +33,13 @@ def test_audit_measures_whether_gains_lasted(lab):
     saving = (third["score"] - 0.3) * 0.001 - (third["per_task"]["cost"] - first["per_task"]["cost"])
     assert audit["payback"]["tasks"] == pytest.approx(audit["invested"]["cost"] / saving, abs=1)
     assert "undone by v3" in lab("audit", "bot", "--measure")
+
+
+def test_the_count_beside_an_audit_score_leaves_out_errors(tec, provider):
+    lab = tec.start(2, 2, 2)
+    lab.add(range(3000, 3010), "audit")
+    provider.script = lambda request: error(500, "Down") if parcel_of(request) == 3001 else None
+    assert re.search(r"v1 \d+% on 9 \(1 error\)", lab("audit", "bot", "--measure"))
 
 
 def test_compare_pairs_by_task():

@@ -2,6 +2,7 @@
 
 import re
 import socket
+from xml.etree import ElementTree
 
 import pytest
 from driver import MODEL, PROMPT, text_at
@@ -154,6 +155,10 @@ def test_a_pass_against_an_earlier_version_is_stale_everywhere(small, tab):
     tab.goto("")
     for shown in (tab.inner_text("main"), small("log"), small("report", second, "--format", "junit")):
         assert stale in shown
+    for version, failures in ((first, 0), (second, 7)):
+        suite = ElementTree.fromstring(small.invoke("report", version, "--format", "junit").stdout)[0]
+        assert (len(suite.findall("testcase")), suite.get("failures")) == (7, str(failures))
+        assert [stale in failure.get("message") for failure in suite.iter("failure")] == [True] * failures
 
 
 def test_the_page_gives_the_command_that_status_gives(small, site):

@@ -211,7 +211,7 @@ def test_the_queue_says_which_one_and_what_it_breaks(tec, tab):
         assert "Only v2 made no task worse" in shown
         assert re.search("Approving one makes the rest stale.*tec rebase bot@vN", shown)
         assert "1 of 4 open tasks and 1 of 60 held-out tasks got worse; it removes or rewords 1 sentence" in shown
-        assert "The files on disk are those of v3, which is not live" in shown
+        assert re.search("On disk, not live.* of v3.*tec restore bot", shown, re.S)
     shown = tab.inner_text("main")
     assert re.search(r"Worse: What is the code of parcel 100\d\?", shown)
     assert "Removed or reworded: Never give a refund." in shown

@@ -26,6 +26,7 @@ ALPHA = alpha_of_try(1)
 class Measured(Record):
     version: str
     score: float
+    tasks: int = Field(description="Those that it has a score for. An error is no score")
     over_parent: Gain | None
     over_baseline: Gain | None
     fixes_kept: float | None = Field(description="Of the tasks that it fixed, the share that the live version passes")
@@ -124,6 +125,7 @@ class _ScoredLineage:
         return Measured(
             version=label,
             score=own.score,
+            tasks=tasks,
             over_parent=self._gain(label, self.versions[label].parent),
             over_baseline=self._gain(label, self.baseline),
             fixes_kept=self._fixes_kept(label),
