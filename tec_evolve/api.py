@@ -27,7 +27,7 @@ from tec_evolve.lab.options import RunOptions, option, takes_options
 from tec_evolve.lab.serve.export import Manifest, export
 from tec_evolve.lab.serve.monitor import Monitoring, MonitorOptions, monitor
 from tec_evolve.lab.serve.outcomes import OutcomeOptions, Outcomes, outcomes
-from tec_evolve.lab.setup import doctor, suite_change, suite_import, suite_save
+from tec_evolve.lab.setup import doctor, suite_change, suite_import, suite_notes, suite_save
 from tec_evolve.lab.setup.init import write_skill
 from tec_evolve.lab.setup.judge import CheckOptions, JudgeCheck, SampleOptions, Sheet, check_judge, sample_replies
 from tec_evolve.lab.setup.new import BaselineOptions, NewOptions, new, rebaseline
@@ -129,15 +129,15 @@ class Lab(LabReader):
         return suite_import.preview(file, options)
 
     def suite_show(self, name: str) -> SuiteSummary:
-        """Show a suite's sizes, its uses, and the smallest gain it can show."""
+        """Show a suite's sizes, its uses, the smallest gain it can show, and reviewers' notes."""
         with self._open() as home:
-            return suite_save.summary(home, name)
+            return suite_save.summary(home, name).but(task_notes=suite_notes.notes_in(home, name))
 
     @takes_options
     def suite_amend(
         self, name: str, file: str | Path | None = None, *, reason: str = "", options: AmendOptions
     ) -> SuiteChange:
-        """Correct labels, tasks, the verifier, the judge or the environment, or leave a note.
+        """Correct labels, tasks, the verifier, the judge or the environment, or leave or withdraw a note.
 
         The file's rows are matched to tasks by their input. Splits and uses stay, and stored outputs are scored again.
         """

@@ -100,6 +100,12 @@ class TaskNoted(Stamp):
     text: str
 
 
+class NoteWithdrawn(Stamp):
+    kind: Literal["note withdrawn"] = "note withdrawn"
+    suite: str
+    note: str = Field(description="Its id, which a pull does not change")
+
+
 class SuitesAttached(Stamp):
     kind: Literal["suites attached"] = "suites attached"
     capacity: str
@@ -255,6 +261,7 @@ Event = Annotated[
     LabCreated
     | SuiteChanged
     | TaskNoted
+    | NoteWithdrawn
     | SuitesAttached
     | JudgeChecked
     | ModelChanged

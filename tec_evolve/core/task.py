@@ -158,6 +158,10 @@ class Remark(Record):
     by: str = Field("", description="The reviewer, if it is a note from the ledger")
     at: datetime | None = Field(None, description="When the reviewer left it")
 
+    @property
+    def id(self) -> str:
+        return digest(self.text, self.at.isoformat() if self.at else "")[:8]
+
 
 class Task(View):
     id: str = ""

@@ -111,6 +111,8 @@ class Search:
         self.climb = climb = self._new_climb()
         self._require_room()
         self._announce_budget()
+        if self._notes and self.proposers.keys() <= complaints.BLIND_TO_COMPLAINTS:
+            runner.observer.warn("No proposer of this search reads reviewers' notes. `reflect` and `investigate` do.")
         if runner.journal.has_account(account):
             runner.observer.tell("It takes up the interrupted search, and pays for nothing twice.")
         with runner.charging(account):

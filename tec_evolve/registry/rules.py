@@ -43,6 +43,8 @@ def apply(state: State, event: ev.Event, event_id: str) -> None:
             _change_suite(state, event, event_id)
         case ev.TaskNoted():
             _add_note(state, event, event_id)
+        case ev.NoteWithdrawn():
+            _withdraw_note(state, event)
         case ev.SuitesAttached():
             capacity = state.need(CapacityState, event.capacity)
             input_name = event.input_name or capacity.input_name
@@ -270,15 +272,31 @@ def _change_suite(state: State, event: ev.SuiteChanged, event_id: str) -> None:
         else:
             splits.pop(task, None)
     state.put(Members(splits=splits), name)
+    _keep_notes(state, name, state.note_events(name))
     others = [suite for suite in state.lab.suites if suite != name]
     state.put(state.lab.but(suites=others if event.action == "remove" else sorted([*others, name])))
 
 
 def _add_note(state: State, event: ev.TaskNoted, event_id: str) -> None:
     name = checked_name(event.suite, "suite")
-    events = (state.get(TaskNotes, name) or TaskNotes()).events
-    state.put(TaskNotes(events=events | {event.task: [*events.get(event.task, []), event_id]}), name)
+    events = state.note_events(name)
+    _keep_notes(state, name, events | {event.task: [*events.get(event.task, []), event_id]})
     state.put(Exposed(keys=sorted(state.exposed | {event.key})))
+
+
+def _withdraw_note(state: State, event: ev.NoteWithdrawn) -> None:
+    """It may be gone already: two people can withdraw a note apart."""
+    name, events = checked_name(event.suite, "suite"), {}
+    for task, event_ids in state.note_events(name).items():
+        events[task] = [event_id for event_id in event_ids if state.note(event_id).id != event.note]
+    _keep_notes(state, name, events)
+
+
+def _keep_notes(state: State, suite: str, events: dict[str, list[str]]) -> None:
+    """Notes end with their task, so that a later task of the same id starts with none."""
+    if events:
+        members = state.members(suite)
+        state.put(TaskNotes(events={task: ids for task, ids in events.items() if ids and task in members}), suite)
 
 
 def _begin_try(state: State, event: ev.TryBegun, event_id: str) -> None:

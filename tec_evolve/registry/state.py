@@ -98,7 +98,7 @@ class Members(Record):
 
 
 class TaskNotes(Record):
-    """The events of the notes on a suite's tasks, by the task's id."""
+    """The events of the notes that are in force on a suite's tasks, by the task's id."""
 
     events: dict[str, list[str]] = Field(default_factory=dict)
 
@@ -182,20 +182,22 @@ class State:
     def changes_to(self, suite: str) -> list[SuiteChanged]:
         return [self.event_as(SuiteChanged, event_id) for event_id in self.need(SuiteState, suite).events]
 
+    def note_events(self, suite: str) -> dict[str, list[str]]:
+        return (self.get(TaskNotes, suite) or TaskNotes()).events
+
     def notes(self, suite: str, task: str) -> list[Remark]:
         """The oldest first."""
-        event_ids = (self.get(TaskNotes, suite) or TaskNotes()).events.get(task, [])
-        return [self._note(event_id) for event_id in event_ids]
+        return [self.note(event_id) for event_id in self.note_events(suite).get(task, [])]
 
     def notes_on_train(self, suite: str) -> dict[str, list[Remark]]:
         """By the task's id."""
         splits, notes = self.members(suite), {}
-        for task, event_ids in (self.get(TaskNotes, suite) or TaskNotes()).events.items():
+        for task, event_ids in self.note_events(suite).items():
             if splits.get(task) == "train":
-                notes[task] = [self._note(event_id) for event_id in event_ids]
+                notes[task] = [self.note(event_id) for event_id in event_ids]
         return notes
 
-    def _note(self, event_id: str) -> Remark:
+    def note(self, event_id: str) -> Remark:
         event = self.event_as(ev.TaskNoted, event_id)
         return Remark(text=event.text, by=event.by, at=event.at)
 

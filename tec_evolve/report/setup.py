@@ -14,9 +14,9 @@ from tec_evolve.lab.setup.judge import JudgeCheck, Sheet
 from tec_evolve.lab.setup.suite_change import SuiteChange
 from tec_evolve.lab.setup.suite_import import Preview
 from tec_evolve.lab.setup.suite_mine import Mined
-from tec_evolve.lab.setup.suite_save import SuiteSummary
+from tec_evolve.lab.setup.suite_save import ListedNote, SuiteSummary
 from tec_evolve.report import overview
-from tec_evolve.report.screen import MARKS, Piece, Screen, coloured
+from tec_evolve.report.screen import MARKS, Piece, Screen, coloured, person
 from tec_evolve.report.verdicts import guard_text
 from tec_evolve.stats.betting import alpha_of_try
 from tec_evolve.stats.paired import TYPICAL_SQUARE, tasks_needed
@@ -66,8 +66,17 @@ def summary(screen: Screen, suite: SuiteSummary) -> None:
     screen.fields(facts(suite))
     screen.notes(suite.notes)
     _advise_on_size(screen, suite)
+    if suite.task_notes:
+        screen.heading(f"Notes (to withdraw one: tec suite amend {suite.suite} --withdraw-note ID)")
+        screen.table(_note_row(listed) for listed in suite.task_notes)
     if suite.added and not suite.capacities:
         screen.next(f"tec new NAME --prompt FILE --model MODEL --suite {suite.suite}")
+
+
+def _note_row(listed: ListedNote) -> list[Piece]:
+    note = listed.note
+    origin = f"{person(note.by)}, on {listed.task}: {excerpt(listed.input, 50)}"
+    return [(listed.id, "cyan"), f"{note.text}\n{origin}"]
 
 
 def kept(screen: Screen, suite: SuiteSummary) -> None:
@@ -138,7 +147,9 @@ def change(screen: Screen, change: SuiteChange) -> None:
         what = "retired to train" if change.revealed else "changed"
         screen.say(f"{count(len(change.tasks), 'task')} of ", (change.suite.suite, "bold"), f" {what}, on record.")
     if change.note:
-        screen.say("Your note is on record.")
+        screen.say(f"Your note is on record, as {change.note.id}.")
+    if change.withdrawn:
+        screen.say(f'The note "{excerpt(change.withdrawn.text)}" is withdrawn. No later search reads it.')
     if change.rescored:
         screen.say(f"{count(change.rescored, 'stored output')} scored again; the agent was not called.")
     screen.notes(change.notes)

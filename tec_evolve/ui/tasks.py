@@ -10,6 +10,7 @@ from tec_evolve.core.errors import BadInput
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.improve.feedback import add_note, correct, feedback_on
 from tec_evolve.lab.improve.run import open_task, traces_at
+from tec_evolve.lab.setup.suite_change import AmendOptions, amend
 from tec_evolve.ui.forms import FormJobs, form_with
 
 
@@ -26,12 +27,15 @@ def blueprint(lab: Lab, jobs: FormJobs, root: str) -> Blueprint:
     @routes.post("/<name>/feedback")
     def feedback(name: str) -> Response:
         form = form_with("ticket", "suite", "task", "back", "action")
-        if not form["back"].startswith(f"{root}/{name}/") or form["action"] not in ("note", "correct"):
+        if not form["back"].startswith(f"{root}/{name}/") or form["action"] not in ("note", "withdraw", "correct"):
             raise BadInput("This request is not from a task's page. Nothing was done.", "Use `tec suite amend`.")
         suite, task = form["suite"], form["task"]
         if form["action"] == "note":
             form_with("note")
             return jobs.submit(lambda home: add_note(home, suite, task, form["note"]), form["back"])
+        if form["action"] == "withdraw":
+            options = AmendOptions(withdraw_note=form_with("note_id")["note_id"])
+            return jobs.submit(lambda home: amend(home, suite, None, "", options), form["back"])
         form_with("expected", "reason", "seen")
         answer, reason, seen = form["expected"], form["reason"], form["seen"]
         return jobs.submit(lambda home: correct(home, suite, task, answer, reason, seen), form["back"])

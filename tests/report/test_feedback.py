@@ -21,6 +21,10 @@ def page_of(tec, split="train"):
     return f"bot/runs/{run['run']}/{run['tasks'][0]}", run["tasks"][0]
 
 
+def notes_of(tec):
+    return {listed["note"]["text"]: listed["id"] for listed in tec.json("suite", "show", "parcels")["task_notes"]}
+
+
 def send(tab, button, **fields):
     for label, text in fields.items():
         tab.get_by_label(label.replace("_", " ")).fill(text)
@@ -40,7 +44,7 @@ def test_a_note_is_on_record_and_leaves_a_waiting_verdict_up_to_date(lab, tab, m
     assert tab.get_by_label("Note").input_value() == f"Use {pasted}"
     assert "is empty" in send(tab, "Leave the note", Note="\u200b")
     banner = send(tab, "Leave the note", Note=f"Too <b>terse</b>\n{KEY}")
-    assert "on record, by Reviewer" in banner and "The next tec evolve reads it" in banner
+    assert "on record, by Reviewer" in banner and "The next tec evolve shows it" in banner
     assert tab.url.partition("?")[0].endswith(path)
 
     tab.goto(path)
@@ -49,6 +53,21 @@ def test_a_note_is_on_record_and_leaves_a_waiting_verdict_up_to_date(lab, tab, m
     assert "Too <b>terse" in history and KEY not in history and pasted not in history
     lab("approve", version)
     assert lab.json("verify")["ok"]
+
+
+def test_the_button_beside_a_note_withdraws_that_note_once(tec, tab):
+    lab = tec.start(2, 2, 2)
+    path, task = page_of(lab)
+    library = Lab(lab.path)
+    _, second, third = (library.suite_amend("parcels", task=task, note=text).note for text in ("One", "Two", "Three"))
+    tab.goto(path)
+    library.suite_amend("parcels", withdraw_note=third.id)
+    for note, said in ((third, "withdrawn already"), (second, "The note is withdrawn: Two")):
+        with tab.expect_navigation():
+            tab.locator("blockquote", has_text=note.text).get_by_role("button", name="Withdraw").click()
+        tab.get_by_role("button", name="Leave the note").wait_for()
+        assert said in tab.inner_text(".banner")
+    assert tab.locator(".feedback blockquote pre").all_inner_texts() == ["One"]
 
 
 def test_a_correction_is_recorded_as_amend_records_it_unless_the_answer_has_changed(lab, tab):
@@ -107,7 +126,9 @@ def test_a_held_out_task_is_as_unknown_as_one_that_does_not_exist(tec, site):
 
     assert answers(heldout["id"]) == answers("0" * 12)
     assert heldout["input"] not in str(answers(heldout["id"]))
-    assert "has no task" in lab("suite", "amend", "parcels", "--task", heldout["id"], "--note", "A note", status=2)
+    for known, unknown in ((heldout["id"], "0" * 12), (heldout["input"], "No such input")):
+        said = [lab("suite", "amend", "parcels", "--task", one, "--note", "A", status=2) for one in (known, unknown)]
+        assert "has no task" in said[0] and said[0].replace(known, unknown) == said[1]
     assert lab.head == head
 
 
@@ -147,7 +168,7 @@ def test_the_next_search_reads_a_note_among_many_complaints_and_after_an_interru
     assert asked() and all(NOTE in text and "proposer@example.com" not in text for text in asked())
 
 
-def test_a_version_cites_a_note_with_its_author(lab, provider, site):
+def test_a_version_cites_a_note_with_its_author_even_once_it_is_withdrawn(lab, provider, site):
     lab("suite", "amend", "parcels", "--task", lab.tasks("train")[0]["id"], "--note", "Be more skilful")
     writes(provider, prompt_with("skill+45"))
     lab("evolve", "bot", "--proposer", "reflect", *WRITER, "--steps", 1)
@@ -157,17 +178,54 @@ def test_a_version_cites_a_note_with_its_author(lab, provider, site):
     attempt = httpx.get(f"{site}bot/searches/{search}/v1/{lab.tasks('train')[0]['id']}")
     assert "Be more skilful" in attempt.text and f'name="back" value="{attempt.url.path}"' in attempt.text
 
+    assert "No proposer of this search reads" in lab(
+        "evolve", "bot", "--proposer", "feedback", "--steps", 1, status=None
+    )
+    lab("suite", "amend", "parcels", "--withdraw-note", notes_of(lab)["Be more skilful"])
+    provider.requests.clear()
+    lab("evolve", "bot", "--proposer", "reflect", *WRITER, "--steps", 1, status=None)
+    asked = [text_of(request) for request in provider.requests if request["model"] == "strong"]
+    assert asked and "skilful" not in str(asked)
+    assert '"Be more skilful" (a note by Proposer)' in lab("why", "bot@v2")
 
-def test_notes_that_two_people_left_apart_are_both_kept(tec, tmp_path):
+
+def test_a_note_ends_with_its_task_or_its_suite(tec):
+    tec.add(range(3), "train")
+    for task, note in zip(tec.tasks("train"), ("Dropped", "Removed"), strict=False):
+        tec("suite", "amend", "parcels", "--task", task["id"], "--note", note)
+    tec("suite", "drop", "parcels", tec.tasks("train")[0]["id"], "-m", "Out of date")
+    tec.add(range(3), "train")
+    assert re.search(f"{notes_of(tec)['Removed']} Removed Proposer", tec("suite", "show", "parcels"))
+    assert "Dropped" not in notes_of(tec)
+    tec("suite", "remove", "parcels")
+    assert tec.add(range(3), "heldout")["splits"]["heldout"] == 1
+    assert not notes_of(tec) and tec.json("verify")["ok"]
+
+
+def test_notes_that_two_people_left_and_withdrew_apart_are_joined(tec, tmp_path):
     ours, theirs, remote = tec.start(2, 2, 2), Driver(tmp_path / "other"), tmp_path / "remote.git"
+    task = ours.tasks("train")[0]["id"]
+
+    def leave(lab, *notes):
+        for note in notes:
+            lab("suite", "amend", "parcels", "--task", task, "--note", note)
+
+    def withdraw(lab, *notes):
+        for note in notes:
+            lab("suite", "amend", "parcels", "--withdraw-note", notes_of(lab)[note])
+
+    leave(ours, "Old", "Left again")
     subprocess.run(["git", "init", "-q", "--bare", remote], check=True)
     ours("push", remote)
     shutil.copytree(ours.path, theirs.path)
-    task = ours.tasks("train")[0]["id"]
-    theirs("suite", "amend", "parcels", "--task", task, "--note", "Theirs")
+    withdraw(theirs, "Old", "Left again")
+    leave(theirs, "Theirs", "Left again")
     theirs("push", remote)
-    ours("suite", "amend", "parcels", "--task", task, "--note", "Ours")
+    leave(ours, "Ours", "A slip")
+    withdraw(ours, "A slip", "Left again")
     assert "both changed" not in ours("pull", remote)
-    for note in ("Ours", "Theirs"):
-        assert "has that note already" in ours("suite", "amend", "parcels", "--task", task, "--note", note, status=1)
-    assert ours.json("verify")["ok"]
+    ours("push", remote)
+    theirs("pull", remote)
+    for lab in (ours, theirs):
+        assert list(notes_of(lab)) == ["Theirs", "Left again", "Ours"]
+        assert lab.json("verify")["ok"]

@@ -14,7 +14,7 @@ from tec_evolve.lab.home import Home
 from tec_evolve.lab.options import option
 from tec_evolve.lab.setup.suite_attach import set_suites
 from tec_evolve.lab.setup.suite_import import Source, read_sources, require_judgeable, with_judge_prompt
-from tec_evolve.lab.setup.suite_notes import checked_note, leave_note, require_new
+from tec_evolve.lab.setup.suite_notes import checked_note, leave_note, require_new, withdraw_note
 from tec_evolve.lab.setup.suite_options import SuiteOptions
 from tec_evolve.lab.setup.suite_save import SuiteSummary, open_keys, save, summary
 from tec_evolve.lab.share.ignore_files import hide_sources, keep_out_of_git
@@ -30,6 +30,7 @@ class SuiteChange(Record):
     rescored: int = Field(0, description="Stored outputs that were scored again")
     voided: list[str] = Field(default_factory=list, description="Versions whose verdict must be renewed")
     note: Remark | None = Field(None, description="The one that was left on the task")
+    withdrawn: Remark | None = Field(None, description="The note that was withdrawn")
     notes: list[str] = Field(default_factory=list)
 
 
@@ -37,6 +38,7 @@ class AmendOptions(SuiteOptions):
     task: str | None = option(None, "One task, by its id or its input.")
     answer: str | None = option(None, "That task's right answer.", "TEXT")
     note: str | None = option(None, "A note on that task, for the next evolve. It needs no reason.", "TEXT")
+    withdraw_note: str | None = option(None, "Withdraw a note. `tec suite show` gives its id.", "ID")
     from_disk: bool = option(False, "Put hand edits of the suite's own files on record.")
 
 
@@ -46,10 +48,15 @@ def require_reason(reason: str) -> None:
 
 
 def amend(home: Home, name: str, file: Source | None, reason: str, options: AmendOptions) -> SuiteChange:
+    given = options.model_dump(exclude_defaults=True).keys()
+    if options.withdraw_note is not None:
+        if file or len(given) > 1:
+            raise BadInput("--withdraw-note goes with no other option but -m.")
+        withdrawn = withdraw_note(home, name, options.withdraw_note, reason)
+        return _change(home, name, [], []).but(withdrawn=withdrawn)
     if options.note is None:
         return _amend(home, name, file, reason, options)
-    others = options.model_dump(exclude_defaults=True).keys() - {"task", "note", "answer"}
-    if not options.task or file or others:
+    if not options.task or file or given - {"task", "note", "answer"}:
         raise BadInput("--note needs --task, and goes with no other change but --answer.")
     note = checked_note(options.note)
     with home.registry.editing():

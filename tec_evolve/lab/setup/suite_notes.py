@@ -8,11 +8,11 @@ from enum import StrEnum
 
 from tec_evolve.core import events as ev
 from tec_evolve.core.errors import BadInput, Refused
-from tec_evolve.core.task import Task
+from tec_evolve.core.task import OPEN_SPLITS, Remark, Task
 from tec_evolve.core.wording import is_blank
 from tec_evolve.host.secrets import redact
 from tec_evolve.lab.home import Home
-from tec_evolve.lab.setup.suite_save import save
+from tec_evolve.lab.setup.suite_save import ListedNote, save
 from tec_evolve.suites.normalise import key_of
 from tec_evolve.suites.suite import Suite
 
@@ -22,7 +22,7 @@ LONGEST_NOTE = 2000
 class NoteEffect(StrEnum):
     """Proposers read only the train tasks of a capacity's first suite."""
 
-    READ = "The next `tec evolve` reads it."
+    READ = "The next `tec evolve` shows it to its proposer model, if any, and keeps only edits that score better."
     MOVES = "Proposers read only train tasks, so the task moves to train for good, with any duplicates."
     LAST_OF_SELECT = "No proposer reads it: they read only train tasks, and select would be empty without this one."
     UNREAD = "No proposer reads it: they learn only from a capacity's first suite."
@@ -69,3 +69,23 @@ def leave_note(home: Home, suite: Suite, task: Task, note: str, reason: str) -> 
         told.append(NoteEffect.READ.value)
     home.registry.record(ev.TaskNoted(suite=suite.name, task=task.id, key=key_of(task), text=note, reason=reason))
     return moved, told
+
+
+def notes_in(home: Home, name: str) -> list[ListedNote]:
+    state, listed = home.registry.state, []
+    noted = state.note_events(name)
+    for task in home.suite(name).split(*OPEN_SPLITS):
+        for note in map(state.note, noted.get(task.id, [])):
+            listed.append(ListedNote(id=note.id, task=task.id, input=task.text, note=note))
+    return listed
+
+
+def withdraw_note(home: Home, name: str, note_id: str, reason: str) -> Remark:
+    with home.registry.editing():
+        found = [listed for listed in notes_in(home, name) if listed.id == note_id]
+        if not found:
+            raise BadInput(
+                f"{name} has no note {note_id!r}, or it is withdrawn already.", f"`tec suite show {name}` lists them."
+            )
+        home.registry.record(ev.NoteWithdrawn(suite=name, note=note_id, reason=reason))
+    return found[0].note

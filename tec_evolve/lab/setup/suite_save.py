@@ -10,7 +10,7 @@ from pydantic import Field
 from tec_evolve.core import events as ev
 from tec_evolve.core.metrics import Metric
 from tec_evolve.core.record import Record
-from tec_evolve.core.task import OPEN_SPLITS, SEALED_SPLITS, Task
+from tec_evolve.core.task import OPEN_SPLITS, SEALED_SPLITS, Remark, Task
 from tec_evolve.core.wording import count, listing
 from tec_evolve.lab.home import Home
 from tec_evolve.registry.state import HeldoutUses
@@ -24,6 +24,13 @@ from tec_evolve.suites.suite import Suite, count_groups
 
 SKETCHES = ".tec/sketches.sqlite"
 SuiteAction = Literal["add", "regroup", "reveal", "amend", "drop"]
+
+
+class ListedNote(Record):
+    id: str
+    task: str
+    input: str
+    note: Remark
 
 
 class SuiteSummary(Record):
@@ -44,6 +51,7 @@ class SuiteSummary(Record):
     detectable_gain: float | None = Field(description="The smallest that passes a first try four times in five")
     likely_gain: float | None = Field(description="The smallest that is likely better, or more, four times in five")
     capacities: list[str]
+    task_notes: list[ListedNote] | None = Field(None, description="Reviewers' notes. Only `suite show` lists them")
     added: int | None = None
     notes: list[str] = Field(default_factory=list)
 
