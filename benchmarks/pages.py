@@ -3,7 +3,7 @@
 python benchmarks/pages.py [--keep FOLDER] [one] [many]
 
 `one` has all its steps in one search, and `many` has five to a search. Each step adds a line to the prompt.
-The model is scripted, and the steps are copies of one real run, written to the registry and the journal.
+The model is scripted, and the steps are written straight to the registry and the journal, each citing a copy of a run.
 """
 
 import argparse
@@ -37,6 +37,7 @@ from tec_evolve.evolve.progress import ProgressLog, TaskResults, attempts_key
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.share.checkout import opened
 from tec_evolve.registry.state import Version
+from tec_evolve.study.pairs import TOO_FEW
 from tec_evolve.study.parts import fewer, parts_of
 from tec_evolve.ui import serve
 
@@ -62,7 +63,8 @@ def build(folder: Path, steps: int, tasks: int, searches: int) -> None:
     """Only the first candidate is really gated. The others get a copy of its try, and all but the last go live."""
     fifth = tasks // 5
     ranges = {"train": range(2 * fifth), "select": range(2 * fifth, 3 * fifth), "heldout": range(3 * fifth, tasks)}
-    lab = scripted_lab(folder, **{split: questions(rows) for split, rows in ranges.items()})
+    splits = {split: questions(numbers) for split, numbers in ranges.items()}
+    lab = scripted_lab(folder, "policy: {max_cost_ratio: 1000}", **splits)
     run, on_select = lab.run("agent"), lab.run("agent", split="select")
     attempts = [trace.attempt for one in (run, on_select) for trace in lab.traces(one.run, tasks).traces]
     for search in range(searches):
@@ -74,50 +76,53 @@ def build(folder: Path, steps: int, tasks: int, searches: int) -> None:
             if search:
                 copy_first_try(home, candidate)
         if not search:
-            lab.gate(str(candidate))
+            verdict = lab.gate(str(candidate))
+            assert verdict.verdict == "pass", verdict.checks
     for version in ("agent@v1", str(candidate)):
         for split in ("train", "select"):
             lab.run(version, split=split)
 
 
 def add_search(home: Home, run: Run, steps: int, attempts: list[Attempt]) -> Version:
-    """Every step is scored on every open task. To save time, `attempts` are stored only for the last few."""
-    registry, journal, live = home.registry, home.journal, home.registry.live("agent")
-    capacity, before, suite = registry.load(live), live, home.suite("tasks")
-    search, open_tasks, tried = digest(live.id)[:12], suite.split(*OPEN_SPLITS), []
+    """To save time, `attempts` are stored only for its start and its last ten steps."""
+    registry, live = home.registry, home.registry.live("agent")
+    capacity, before, search, tried = registry.load(live), live, digest(live.id)[:12], []
     provenance = Provenance(proposer="reflect", search=search, gain=GAIN)
-    for number in range(steps + 1):
-        results = {task.id: PASSED if percentile(task.id, before.id) < 60 else FAILED for task in open_tasks}
-        journal.keep_archive(attempts_key(search, before.digest), TaskResults(by_task=results))
-        for attempt in attempts if not 0 < number < steps - 10 else []:
-            journal.keep_trace(attempts_key(search, before.digest), attempt)
-            journal.keep_trace("draft", attempt)
-        cited = journal.keep_run(run.but(run=before.id[:8], version=before.label, digest=before.digest), "draft")
-        if number == steps:
-            break
+    cluster = Cluster(cause="Says no", about=["question"], tasks=run.failed[:12])
+    cited = add_results(home, search, live, run, attempts)
+    for number in range(1, steps + 1):
         rule = f"Rule {len(capacity.prompt.splitlines())}: say yes to a question of the kind {capacity.digest[:8]}."
         capacity = capacity.with_files({"prompt.md": f"{capacity.prompt}{rule}\n".encode()})
-        kept = Rival(proposer="reflect", summary=rule, digest=capacity.digest, gain=GAIN, outcome=RivalOutcome.CHOSEN)
-        rivals = [
-            kept.but(summary=f"Not {rule}", digest=digest(rule, n), outcome=RivalOutcome.NO_HELP)
-            for n in range(LOST_PER_STEP)
-        ]
-        rivals.append(kept.but(wrote={"prompt.md": [rule]}))
-        scores = [
-            OpenScore(digest=one.digest, score=0.4 + number / 1e3, tasks=len(results)) for one in (before, capacity)
-        ]
-        provenance = provenance.but(runs=[cited], spend=Spend(calls=100 * (number + 1)), open_scores=scores)
-        cluster = Cluster(cause="Says no", about=["question"], tasks=run.failed[:12])
+        rivals = edits_of_step(rule, capacity.digest)
+        score = OpenScore(digest=capacity.digest, score=0.4 + number / 1000, tasks=len(run.tasks))
+        provenance = provenance.but(runs=[cited], spend=Spend(calls=100 * number), open_scores=[score])
         before = registry.propose(live, capacity, rule, provenance.but(is_step=True, rivals=rivals, cluster=cluster))
+        cited = add_results(home, search, before, run, attempts if number > steps - 10 else [])
         provenance = provenance.but(steps=[*provenance.steps, before.id])
         tried += rivals
-    with ProgressLog(journal, search, live, suite).running():
+    with ProgressLog(home.journal, search, live, home.suite("tasks")).running():
         candidate = registry.propose(live, capacity, "Add rules", provenance.but(rivals=tried, runs=[run]))
-    parts = [
-        PartEffect(name=part.name, text=part.text, left_out=GAIN, label="unclear") for part in fewer(parts_of(capacity))
-    ]
-    registry.record(ev.Ablated(capacity="agent", version=candidate.id, parts=parts))
+    parts = fewer(parts_of(capacity))
+    effects = [PartEffect(name=part.name, text=part.text, left_out=GAIN, label=TOO_FEW) for part in parts]
+    registry.record(ev.Ablated(capacity="agent", version=candidate.id, parts=effects))
     return candidate
+
+
+def add_results(home: Home, search: str, step: Version, run: Run, attempts: list[Attempt]) -> Run:
+    """A score on every open task, and the run that the next step cites."""
+    key, tasks = attempts_key(search, step.digest), home.suite("tasks").split(*OPEN_SPLITS)
+    results = {task.id: PASSED if percentile(task.id, step.id) < 60 else FAILED for task in tasks}
+    home.journal.keep_archive(key, TaskResults(by_task=results))
+    for attempt in attempts:
+        home.journal.keep_trace(key, attempt)
+        home.journal.keep_trace("draft", attempt)
+    return home.journal.keep_run(run.but(run=step.id[:8], version=step.label, digest=step.digest), "draft")
+
+
+def edits_of_step(rule: str, step_digest: str) -> list[Rival]:
+    lost = Rival(proposer="reflect", summary=f"Not {rule}", gain=GAIN, outcome=RivalOutcome.NO_HELP)
+    kept = lost.but(summary=rule, digest=step_digest, outcome=RivalOutcome.CHOSEN, wrote={"prompt.md": [rule]})
+    return [kept, *(lost.but(digest=digest(rule, number)) for number in range(LOST_PER_STEP))]
 
 
 def copy_first_try(home: Home, candidate: Version) -> None:
