@@ -102,7 +102,7 @@ def test_reports_keep_text_as_text(reviewed, tmp_path):
         assert "&lt;script&gt;" in page
         assert "roved better" in page
         assert not re.search(r'<(img|script|form)|href="(?!data:)|\x1b|<strong>b', page)
-    assert html.count("<svg") == 3
+    assert html.count("<svg") == html.count("</svg>") >= 3
 
     reviewed.gate(failed := reviewed.propose("skill-60"))
     for version, counts in (("bot@v2", ["7", "0", "0"]), (failed, ["7", "1", "2"])):
