@@ -100,7 +100,7 @@ def add_search(home: Home, run: Run, steps: int, attempts: list[Attempt]) -> Ver
         cited = add_results(home, search, before, run, attempts if number > steps - 10 else [])
         provenance = provenance.but(steps=[*provenance.steps, before.id])
         tried += rivals
-    with ProgressLog(home.journal, search, live, home.suite("tasks")).running():
+    with ProgressLog(home.journal, search, live, home.suite("tasks"), {}).running():
         candidate = registry.propose(live, capacity, "Add rules", provenance.but(rivals=tried, runs=[run]))
     parts = fewer(parts_of(capacity))
     effects = [PartEffect(name=part.name, text=part.text, left_out=GAIN, label=TOO_FEW) for part in parts]

@@ -15,6 +15,7 @@ from tec_evolve.core.capacity import Capacity
 from tec_evolve.core.errors import TecError
 from tec_evolve.core.provenance import OpenScore, Rival
 from tec_evolve.core.record import Record
+from tec_evolve.core.task import Remark
 from tec_evolve.registry.file_diffs import FileDiff, diff_of
 from tec_evolve.registry.state import Version
 from tec_evolve.stats.summary import mean
@@ -33,6 +34,7 @@ class SearchProgress(Record):
     start: str = Field(description="The commit of the version that was live")
     suite: str
     seal: str
+    notes: dict[str, list[Remark]] = Field(default_factory=dict, description="By training task, as it read them")
     began: datetime
     updated: datetime
     steps_made: int = 0
@@ -58,14 +60,19 @@ class TaskResults(Record):
 
 
 class ProgressLog:
-    def __init__(self, journal: "Journal", search: str, live: Version, suite: Suite) -> None:
+    def __init__(
+        self, journal: "Journal", search: str, live: Version, suite: Suite, notes: dict[str, list[Remark]]
+    ) -> None:
         self._journal, self._search = journal, search
         self._key = _progress_key(live.capacity, search)
         self._attempts_kept: dict[str, set[tuple[str, int]]] = defaultdict(set)
         self._diffs_kept: set[str] = set()
         self._best: Capacity | None = None
+        self._stopped = ""
         now = datetime.now(UTC)
-        fresh = SearchProgress(search=search, start=live.id, suite=suite.name, seal=suite.seal, began=now, updated=now)
+        fresh = SearchProgress(
+            search=search, start=live.id, suite=suite.name, seal=suite.seal, notes=notes, began=now, updated=now
+        )
         earlier = journal.archive(self._key)
         self._progress = SearchProgress.model_validate_json(earlier) if earlier else fresh
 
@@ -83,7 +90,11 @@ class ProgressLog:
                 self._save(fault=error.cause)
                 raise
 
-    def update(self, climb: "Climb", best: Capacity, stopped: str = "") -> None:
+    def end_steps(self, reason: str) -> None:
+        self._stopped = reason
+        self._save(stopped=reason)
+
+    def update(self, climb: "Climb", best: Capacity) -> None:
         # The best until now has run more tasks since the last update.
         for capacity in (climb.live, self._best or best, best):
             self._keep_attempts(climb, capacity)
@@ -95,7 +106,7 @@ class ProgressLog:
             spend=budget.spent,
             calls_allowed=budget.calls,
             open_scores=climb.trials.open_scores(climb.live, best),
-            stopped=stopped,
+            stopped=self._stopped,
         )
 
     def _keep_attempts(self, climb: "Climb", capacity: Capacity) -> None:

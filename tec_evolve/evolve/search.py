@@ -59,7 +59,7 @@ class Search:
         self._steps: list[Version] = []
         self._notes = self.registry.state.notes_on_train(self.suites[0].name)
         self.id, self._number = self._first_unfinished()
-        self._log = ProgressLog(self.runner.journal, self.id, self.live, self.suites[0])
+        self._log = ProgressLog(self.runner.journal, self.id, self.live, self.suites[0], self._notes)
 
     def run(self, steps: int | None, patience: int | None, announce: Callable[[], None]) -> Evolution:
         """`announce` is called once the try is on record."""
@@ -121,6 +121,7 @@ class Search:
             except BudgetSpent:
                 self._require_room()  # The cap to name is the one that pays for the gate too.
                 raise
+            self._log.end_steps(result.stopped)
             result.steps_made = climb.steps
             was_cut_short = result.stopped == OUT_OF_BUDGET or climb.steps == steps
             result.was_still_gaining = was_cut_short and climb.lull.steps < 2 and bool(climb.best)
@@ -128,7 +129,7 @@ class Search:
             is_ahead = bool(climb.best) and self._measure(capacity)
         spend = runner.journal.settle(account)
         result.tried = climb.tried
-        self._log.update(climb, capacity, result.stopped)
+        self._log.update(climb, capacity)
         if not is_ahead:
             runner.journal.keep_archive(self.id, Fruitless(tried=result.tried))
             return None

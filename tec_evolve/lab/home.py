@@ -1,5 +1,6 @@
 """A lab's folder: finding it, making it, and opening its settings, registry, suites and journal."""
 
+import copy
 import logging
 import os
 import shutil
@@ -216,6 +217,7 @@ class Home:
             try:
                 suite = self.suite_store.open(name, self.seal(name))
             except Refused:
+                self._require_not_just_changed(name)
                 self.require_not_behind(name)
                 raise
             if {task.id: task.split for task in suite.tasks} != self.registry.state.members(name):
@@ -223,6 +225,13 @@ class Home:
                 raise Refused(f"Two people changed the suite {name} apart.", remedy)
             self._suites[key] = suite
         return self._suites[key]
+
+    def _require_not_just_changed(self, suite: str) -> None:
+        """Files that another command has amended since this one read the ledger were not edited by hand."""
+        latest = copy.copy(self.registry)
+        latest.refresh()
+        if len(latest.state.changes_to(suite)) > len(self.registry.state.changes_to(suite)):
+            raise Refused(f"Another command has just changed the suite {suite}.", "Try again.")
 
     def require_not_behind(self, suite: str) -> None:
         """Refuse a suite whose files on disk are an earlier state of it."""

@@ -1,13 +1,17 @@
 """Splits, duplicates and the seal."""
 
 import csv
+from contextlib import closing
 
 import pytest
 from driver import DATA, needs_data, parcels
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tec_evolve.core.attempt import Observer
+from tec_evolve.core.errors import Refused
 from tec_evolve.core.task import SPLITS, Task
+from tec_evolve.lab.home import Home
 from tec_evolve.suites.grouping import group
 
 LONG = "I ordered a new card over two weeks ago and it has still not arrived at my home address"
@@ -86,6 +90,14 @@ def test_a_suite_edited_by_hand_is_refused_until_it_is_on_record(lab):
         assert "edited by hand" in lab(*words, status=1)
     assert lab.json("suite", "amend", "parcels", "--from-disk", "-m", "A label")["suite"]["splits"]["train"] == 20
     assert lab.json("verify")["ok"]
+
+
+def test_a_correction_made_while_a_command_runs_is_not_called_a_hand_edit(lab):
+    with closing(Home(lab.path, Observer())) as home:
+        assert home.seal("parcels")
+        lab("suite", "amend", "parcels", "--task", lab.tasks("train")[0]["id"], "--answer", "other", "-m", "Wrong")
+        with pytest.raises(Refused, match="Another command has just changed the suite parcels"):
+            home.suite("parcels")
 
 
 def test_the_registry_holds_no_held_out_text(lab):

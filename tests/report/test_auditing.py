@@ -112,7 +112,7 @@ def test_a_clone_without_a_journal_shows_the_examples_in_the_ledger(tec, site, t
     threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
     for address in (site, bare):
         shown = text_at(f"{address}bot/runs/{run['run']}")
-        assert "does not hold these attempts" in shown
+        assert "These attempts cannot be shown on this machine" in shown
         assert all(f"expected {example['expected']}" in shown for example in run["examples"])
         assert "None yet" in text_at(f"{address}bot/runs")
     server.shutdown()

@@ -32,7 +32,7 @@ def test_the_page_has_every_open_task_and_says_which_are_missing(two, tab, site)
     tab.goto(PAGE)
     before = tab.locator("main").text_content()
     assert "Both were run on 6 of the 9 open tasks" in before
-    assert "v2 has no stored attempt on 3 of the 9 open tasks" in before
+    assert "v2 has no stored run on 3 of the 9 open tasks" in before
     shown = press(tab, "Run v1 and v2")
     assert "Both were run on all of the 9 open tasks" in shown
     assert re.search(r"parcels, train · 6 tasks .* parcels, select · 3 tasks v1\s?v2\s?points score100%67%", shown)

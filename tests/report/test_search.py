@@ -12,6 +12,8 @@ from driver import eventually, parcels, text_at
 from listed import LISTED, LONG, climb
 from provider import difficulty, error, text_of
 
+from tec_evolve.evolve.search import pruned
+
 MARKER = "zebracorn"
 STEPS = (["skill+30", "skill-25" + LONG], ["skill+31 breaks:1000-1003"])
 
@@ -72,6 +74,7 @@ def test_the_page_follows_a_running_search_until_it_is_killed(small, provider, t
     try:
         eventually(lambda: small.json("log")["other_steps"])
         tab.goto("")
+        assert "looks for one" not in tab.inner_text("main")
         tab.get_by_role("link", name="A search is running").click()
         assert tab.locator("#s2").count() == 0
         second_step.set()
@@ -88,9 +91,12 @@ def test_the_page_follows_a_running_search_until_it_is_killed(small, provider, t
     tab.reload()
     assert "It stopped before its end." in tab.inner_text(".banner")
     assert "carries on" in tab.inner_text(".banner")
+    small("suite", "amend", "parcels", "--task", parcels([1005])[0]["input"], "--note", "Look twice")
+    tab.reload()
+    assert "notes on its tasks have changed since, so tec evolve starts a new search" in tab.inner_text(".banner")
     small("suite", "amend", "parcels", "--task", parcels([1005])[0]["input"], "--answer", "other", "-m", "Wrong")
     tab.reload()
-    assert "starts a new search" in tab.inner_text(".banner")
+    assert "suite has changed since, so tec evolve starts a new search" in tab.inner_text(".banner")
 
 
 def search_address(site):
@@ -103,6 +109,58 @@ def test_a_search_that_came_to_nothing_shows_what_it_tried(small, site):
     assert "It found nothing better than v1." in shown
     assert "did not help add skill-25" in shown
     assert "+skill-25" in shown
+
+
+def test_a_search_and_its_candidate_say_what_has_become_of_the_suite(small, site):
+    def cited_tasks():
+        return re.findall(r'href="([^"]+/runs/\w+/\w+)"', httpx.get(f"{site}bot/v2").text)
+
+    climb(small, ["skill+60"])
+    assert "stale" not in text_at(search_address(site))
+    dropped, *others = cited_tasks()
+    small("suite", "drop", "parcels", dropped.rpartition("/")[2], "-m", "Unfair")
+    assert "That is stale: the suite parcels changed" in text_at(search_address(site))
+    assert others
+    assert cited_tasks() == others
+
+    small("suite", "add", "other", small.table("other.csv", parcels(range(5000, 5006))))
+    small("suite", "attach", "bot", "other", "-m", "Better tasks")
+    small("suite", "remove", "parcels", "-m", "Unfair")
+    assert cited_tasks() == []
+    assert "The suite parcels has been removed" in text_at(search_address(site))
+    assert "The suite parcels has been removed" in text_at(urljoin(site, dropped.rpartition("/")[0]))
+
+
+def test_a_candidate_that_was_rebased_is_not_called_rejected(small, site):
+    climb(small, ["skill+60"])
+    small.write("registry/bot/memory/notes.md", "skill+65")
+    small("propose", "bot", "-m", "Notes", "--feedback", "It forgets")
+    small("gate", "bot@v3")
+    small("approve", "bot@v3")
+    small("rebase", "bot@v2")
+    assert "It led to v2, which was rebased as v4." in text_at(search_address(site))
+
+
+def test_a_long_grid_compares_with_the_start_and_links_to_each_kind_of_row(small, site, monkeypatch):
+    monkeypatch.setattr("tec_evolve.report.pages.search.NODES_PER_PAGE", 0)  # It leaves room for one step.
+    monkeypatch.setattr("tec_evolve.ui.searches.ROWS_PER_PAGE", 2)
+    climb(small, *STEPS)
+    address = search_address(site)
+    assert "got worse v1 s2 " in text_at(address)
+    link = re.search(r'href="([^"]+)">\d+ passed when last run', httpx.get(address).text)[1]
+    assert "passed when last run v1 s2 " in text_at(urljoin(address, unescape(link)))
+
+
+def test_a_search_whose_steps_are_over_claims_no_running_step(small, site, monkeypatch):
+    shown = []
+
+    def look_first(climb):
+        shown.append(text_at(search_address(site)))
+        return pruned(climb)
+
+    monkeypatch.setattr("tec_evolve.evolve.search.pruned", look_first)
+    climb(small, ["skill+60"])
+    assert "The steps are over" in shown[0]
 
 
 def test_a_path_that_was_left_is_a_branch_and_another_machine_has_the_tree(small, provider, site):
@@ -120,7 +178,7 @@ def test_a_path_that_was_left_is_a_branch_and_another_machine_has_the_tree(small
         ("s3", ""),
         ("v2", ""),
     ]
-    assert re.findall(r"<title>(\w+): \d+% on", html) == ["v1", "s2", "v2"]
+    assert re.findall(r"<title>(\w+): \d+% on", html) == ["v1", "s2", "s3", "v2"]
     assert "does not hold the attempts" in html
     assert not (small.path / ".tec/journal.db").exists()
 

@@ -37,14 +37,17 @@ class Grid:
     def counts(self) -> Counter[Trend]:
         return Counter(row.trend for row in self.rows)
 
+    def first_row(self, trend: Trend) -> int:
+        return [row.trend for row in self.rows].index(trend)
 
-def search_grid(home: Home, tree: SearchTree, last: Node, most_columns: int) -> Grid | None:
-    """Its columns are the line that leads to `last`. A candidate with its last step's files has none of its own."""
+
+def search_grid(home: Home, tree: SearchTree, last: Node, most_steps: int) -> Grid | None:
+    """Its columns are the start, and the last steps up to `last`. A candidate with its last step's files has none."""
     progress = tree.progress
     if not progress or progress.suite not in home.registry.suite_names:
         return None
     line = [node for node in last.line if not node.follows or node.version.digest != node.follows.version.digest]
-    columns = line[-most_columns:]
+    columns = [line[0], *line[1:][-most_steps:]]
     results = [task_results(home.journal, tree.id, node.version.digest).by_task for node in columns]
     tasks = home.suite(progress.suite).split(*OPEN_SPLITS)
     by_trend: dict[Trend, list[GridRow]] = {trend: [] for trend in Trend}

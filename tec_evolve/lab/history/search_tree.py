@@ -101,7 +101,7 @@ class NodeDetail:
     """From the node that it follows."""
     failures: list[TaskReply] = field(default_factory=list)
     edits: list[ShownEdit] = field(default_factory=list)
-    """Those that were kept or lost on the way to it, each with its last outcome."""
+    """Those that were kept or lost on the way to it, each with its last outcome and gain."""
 
 
 def searches_of(home: Home, name: str) -> list[SearchTree]:
@@ -199,7 +199,7 @@ def _in_order(root: Node, members: list[Node], end: Node) -> list[Node]:
 
 def details(home: Home, tree: SearchTree, nodes: list[Node]) -> list[NodeDetail]:
     registry = home.registry
-    last_outcomes = {rival.digest: rival.outcome for rival in _all_edits(home, tree) if rival.digest}
+    last_records = {rival.digest: rival for rival in _all_edits(home, tree) if rival.digest}
     found = []
     for node in nodes:
         detail = NodeDetail(node)
@@ -211,7 +211,7 @@ def details(home: Home, tree: SearchTree, nodes: list[Node]) -> list[NodeDetail]
             detail.failures = step_story(registry, node.version).failures
             rivals = node.provenance.rivals
             if not node.depth:
-                rivals = [rival.but(outcome=last_outcomes.get(rival.digest, rival.outcome)) for rival in rivals]
+                rivals = [last_records.get(rival.digest, rival) for rival in rivals]
             if sum(rival.was_chosen for rival in node.provenance.rivals) == 1:  # The step itself shows that one.
                 rivals = [rival for rival in rivals if not rival.was_chosen]
             detail.edits = _shown(home, tree, rivals)

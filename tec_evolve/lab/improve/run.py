@@ -200,7 +200,9 @@ def open_task(home: Home, suite: str, task_id: str) -> Task:
 
 
 def notes_on(home: Home, run: Run) -> list[str]:
-    if run.seal and run.suite in home.registry.suite_names and home.seal(run.suite) != run.seal:
+    if run.suite and run.suite not in home.registry.suite_names:
+        return [f"The suite {run.suite} has been removed since run {run.run}."]
+    if run.seal and home.seal(run.suite) != run.seal:
         return [
             f"The suite {run.suite} has changed since run {run.run}. Its scores are from then,"
             " and expected answers from now."

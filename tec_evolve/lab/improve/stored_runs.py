@@ -105,6 +105,8 @@ def run_missing(home: Home, name: str, references: Sequence[str]) -> None:
 
 def _splits(home: Home, name: str, sides: list[Run | Subject]) -> list[OpenSplit]:
     """Train and select of each of the capacity's suites or, beside a run, that run's tasks."""
+    if home.registry_only:
+        raise BadInput("A clone of the registry holds no tasks.", "Compare them in the lab's own folder.")
     for side in sides:
         if isinstance(side, Run):
             tasks = list(open_tasks_of(home, side))

@@ -11,6 +11,7 @@ from tec_evolve.stats.agreement import wilson
 
 # A dot that is nearer than this to the next would cover it, or its label would. The line still goes through it.
 DOTS_APART, LABELS_APART = 3, 9
+FEW_DOTS = 20
 
 
 @dataclass
@@ -71,11 +72,11 @@ def _stairs(dots: list[ScoreDot], until: float) -> str:
 
 
 def _spaced(dots: list[ScoreDot]) -> list[ScoreDot]:
-    """From the last, which matters most. The first is always shown."""
+    """From the last, which matters most. The first is always shown, and so are all of a few."""
     shown: list[ScoreDot] = []
     labelled_at = math.inf
     for dot in reversed(dots):
-        if dot is dots[0] or not shown or shown[-1].x - dot.x >= DOTS_APART:
+        if len(dots) <= FEW_DOTS or dot is dots[0] or not shown or shown[-1].x - dot.x >= DOTS_APART:
             shown.append(dot)
             if labelled_at - dot.x >= LABELS_APART:
                 dot.is_labelled, labelled_at = True, dot.x

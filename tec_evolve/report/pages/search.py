@@ -6,16 +6,20 @@ from itertools import product
 
 from tec_evolve.core.wording import count, spent
 from tec_evolve.evolve.progress import attempts_key
+from tec_evolve.lab.history.log import summarise
 from tec_evolve.lab.history.search_grid import Grid, GridRow, search_grid
 from tec_evolve.lab.history.search_tree import NodeDetail, SearchTree, ShownEdit, details, edits_after_end, search_tree
 from tec_evolve.lab.history.versions import Story
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.improve.run import Trace, traces_at
+from tec_evolve.registry.ledger import Registry
+from tec_evolve.registry.state import Version
+from tec_evolve.report.next_steps import caveat
 from tec_evolve.report.pages.climb_plot import ClimbPlot, climb_plot
 from tec_evolve.report.screen import when
 from tec_evolve.report.verdicts import Outline
 
-# As many columns as fit a phone: these, and the one that they follow.
+# As many columns as fit a phone: these, the one that they follow, and the start.
 NODES_PER_PAGE = 8
 ROWS_PER_PAGE = 25
 NODES_IN_REPORT = 30
@@ -106,6 +110,8 @@ def _state_of(home: Home, tree: SearchTree) -> SearchState:
         if tree.ending == "candidate":
             return SearchState("running", "running", f"The gate is testing {end.label} on held-out tasks.", stopped)
         headline = f"Step {progress.steps_made or 1} is running."
+        if progress.stopped:
+            headline = "The steps are over, and it is measuring their result."
         if progress.calls_allowed:
             headline += f" It has used {progress.spend.calls:,} of up to {progress.calls_allowed:,} calls."
         return SearchState("running", "running", headline, [f"Its last news is from {when(progress.updated)}."])
@@ -116,7 +122,9 @@ def _state_of(home: Home, tree: SearchTree) -> SearchState:
             return SearchState(f"led to {end.label}", "", f"It led to {end.label}, which has no verdict.", fault)
         headline = Outline(gated.verdict).headline
         verdict = f"On held-out tasks, the gate's verdict was {gated.verdict.verdict}: {headline}"
-        since = f", which is now {end.status}" if end.is_decided else ""
+        if stale := caveat(summarise(home, end)):
+            verdict += f" That is {stale}."
+        since = _what_became_of(home.registry, end)
         return SearchState(f"led to {end.label}", "", f"It led to {end.label}{since}.", [verdict, *stopped])
     if tree.ending == "nothing":
         return SearchState("no candidate", "", f"It found nothing better than {tree.start.label}.", stopped)
@@ -126,11 +134,22 @@ def _state_of(home: Home, tree: SearchTree) -> SearchState:
     return SearchState("no candidate", "", "No candidate is on record.", [reason])
 
 
+def _what_became_of(registry: Registry, candidate: Version) -> str:
+    """The ledger closes a candidate that was rebased by rejecting it."""
+    if candidate.status == "rejected":
+        for version in registry.versions(candidate.capacity):
+            if registry.origin(version).provenance.rebased_from == candidate.id:
+                return f", which was rebased as {version.label}"
+    return f", which is now {candidate.status}" if candidate.is_decided else ""
+
+
 def _way_on(home: Home, tree: SearchTree) -> str:
     if tree.start.status != "live":
         return f"{tree.start.label} is no longer live, so `tec evolve` starts a new search."
     if _has_suite_changed(home, tree):
         return "Its suite has changed since, so `tec evolve` starts a new search."
+    if tree.progress and tree.progress.notes != home.registry.state.notes_on_train(tree.progress.suite):
+        return "The notes on its tasks have changed since, so `tec evolve` starts a new search."
     return "The same `tec evolve` command carries on, and pays for nothing twice."
 
 
