@@ -56,7 +56,7 @@ def test_five_repeats_are_five_calls_and_a_rerun_replays_them(lab, provider):
     first = lab.json("run", "bot", "--limit", 1, "--repeats", 5)
     second = lab.json("run", "bot", "--limit", 1, "--repeats", 5)
     assert second["run"] != first["run"]
-    assert second == first | {"replayed": 5, "run": second["run"], "waits": second["waits"]}
+    assert second == first | {"replayed": 5, "run": second["run"], "at": second["at"], "waits": second["waits"]}
     assert len(provider.requests) == 5
 
 

@@ -151,7 +151,8 @@ def test_reasoning_that_uses_up_max_tokens_fails_with_a_warning_that_names_it(te
 def test_so_it_does_in_an_early_step_of_a_workflow(tec, provider):
     start(tec, "openai/parcels")
     tec.steps({"name": "plan", "settings": {"max_tokens": 50}}, {"name": "answer"})
-    takes_turns(provider, Says(finish="length", usage={"prompt_tokens": 9, "completion_tokens": 50}), Says("Done."))
+    blank = Says(finish="length", usage={"prompt_tokens": 9, "completion_tokens": 50}, thinking="Hm.")
+    provider.script = lambda request: blank if request.get("max_tokens") == 50 else "Done."
     assert "spent all of max_tokens (50)" in tec("run", "bot", "--working-copy")
 
 

@@ -74,14 +74,14 @@ def test_a_correction_is_recorded_as_amend_records_it_unless_the_answer_has_chan
     lab.gate(version := lab.propose("skill+40"))
     path, task = page_of(lab)
     tab.goto(path)
-    assert f"The verdict on {version} becomes stale" in tab.inner_text(".feedback")
+    assert f"The verdict on {version} is then stale" in tab.inner_text(".feedback")
     lab("suite", "amend", "parcels", "--task", task, "--answer", "first", "-m", "Wrong label")
     banner = send(tab, "Correct", The_right_answer="second", Reason="Wrong label")
     assert "changed after this page was shown" in banner
     assert tab.get_by_label("The right answer").input_value() == "second"
 
     banner = send(tab, "Correct")
-    assert "The expected answer is now: second" in banner and f"verdict on {version} stale" in banner
+    assert "The expected answer is now: second" in banner and f"verdict on {version} is stale" in banner
     assert [row["expected"] for row in lab.tasks("train") if row["id"] == task] == ["second"]
     events = re.findall(r'^\+(\{"format".*"action":"amend".*)', lab.git("log", "-p", "-2", "ledger"), re.MULTILINE)
     by_page, by_command = (json.loads(event) | {"at": "", "number": 0, "digest": ""} for event in events)
@@ -94,7 +94,7 @@ def test_a_note_moves_a_select_task_to_train_unless_it_is_the_last_and_spends_no
     first = lab.gate(version := lab.propose("skill+40"))
     uses = lab.json("suite", "show", "parcels")["wear"]
     path, task = page_of(lab, "select")
-    assert re.search(f"moves to train for good.*verdict on {version} then becomes stale", text_at(site + path))
+    assert re.search(f"moves to train for good.*verdict on {version} is then stale", text_at(site + path))
     change = Lab(lab.path).suite_amend("parcels", task=task, note="Too terse")
     assert (change.tasks, change.voided, change.suite.splits["select"]) == ([task], [version], 1)
     assert lab.gate(version)["try_number"] == first["try_number"]

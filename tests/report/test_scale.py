@@ -96,11 +96,11 @@ def test_a_comparison_follows_the_journal(tec, site, provider):
     tec.start(heldout=0, train=2, select=0)
     address = f"{site}bot/compare?a=v1&b={tec.propose('Be brief.').removeprefix('bot@')}"
     for reply, change in (("code-1000", "fixed 1"), ("no idea", "same 2")):
-        tec.forget()
         for version, text in (("bot@v1", "no idea"), ("bot@v2", reply)):
             provider.script = lambda request, text=text: text
             tec("run", version)
         assert change in text_at(address)
+        tec.forget()
 
 
 def test_a_cache_drops_what_was_used_longest_ago():

@@ -204,8 +204,7 @@ def notes_on(home: Home, run: Run) -> list[str]:
         return [f"The suite {run.suite} has been removed since run {run.run}."]
     if run.seal and home.seal(run.suite) != run.seal:
         return [
-            f"The suite {run.suite} has changed since run {run.run}. Its scores are from then,"
-            " and expected answers from now."
+            f"{run.suite} has changed since run {run.run}. Its scores are from then, and expected answers from now."
         ]
     return []
 

@@ -30,7 +30,7 @@ class CitedAttempts:
         if short:
             sentences.append(f"Shown in short, from the ledger: {short}.")
         if whole or self.too_large:
-            sentences.append(f"A report holds up to {MOST_KILOBYTES} kB of whole attempts.")
+            sentences.append(f"A report holds up to {MOST_KILOBYTES} kB of these as whole attempts.")
         if short > self.too_large:
             sentences.append(f"The machine that made this report lacks {short - self.too_large} of the attempts.")
         return " ".join(sentences)
