@@ -10,7 +10,7 @@ from tec_evolve.report.pages.plots import Scale
 from tec_evolve.stats.agreement import wilson
 
 # A dot that is nearer than this to the next would cover it, or its label would. The line still goes through it.
-DOTS_APART, LABELS_APART = 3, 9
+DOTS_APART, LABELS_APART = 3, 14
 FEW_DOTS = 20
 
 
