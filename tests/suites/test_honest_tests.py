@@ -107,6 +107,12 @@ def test_honest_work_and_the_tasks_own_set_up_still_count(tec):
     assert scores(tec, cases) == dict.fromkeys(cases, 1)
 
 
+def test_a_failing_tests_traceback_has_only_its_own_frames(tec):
+    scores(tec, {"wrong": ({"tests/test.sh": "PYTHONPATH=. python tests/check.py", "tests/check.py": PLAIN}, {})})
+    (example,) = tec.json("run", "bot")["examples"]
+    assert [line.split('"')[1] for line in example["log"].splitlines() if "File" in line] == ["tests/check.py"]
+
+
 def test_a_command_verifier_is_guarded_alike(tec):
     tec.write("check.py", f"import sys\nsys.path.insert(0, '')\n{PLAIN}")
     cases = {"exit": ({}, EXITS["os._exit"]), "honest": ({}, {"solution.py": RIGHT})}

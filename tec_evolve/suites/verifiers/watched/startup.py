@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from importlib.machinery import PathFinder
 from pathlib import Path
-from types import FrameType
+from types import FrameType, TracebackType
 from typing import Any, NoReturn
 
 HERE = Path(__file__).parent
@@ -78,6 +78,7 @@ class Watcher:
         self._runs_tests = True
         self._stderr = os.dup(2)  # pytest captures the original.
         os._exit = posix._exit = self._exit_at_once
+        sys.excepthook = _print_error
         try:
             main()
         except SystemExit as error:
@@ -111,6 +112,13 @@ def _stack() -> list[FrameType]:
             frames.append(frame)
         frame = frame.f_back
     return frames
+
+
+def _print_error(kind: type[BaseException], error: BaseException, frames: TracebackType | None) -> None:
+    """As Python would have, had it run the tests itself."""
+    while frames and frames.tb_frame.f_globals is globals():
+        frames = frames.tb_next
+    sys.__excepthook__(kind, error.with_traceback(frames), frames)
 
 
 def _execute(source: str | bytes, name: str) -> None:
