@@ -9,8 +9,9 @@ from tec_evolve.lab.history.search_tree import SearchTree
 from tec_evolve.report.pages.plots import Scale
 from tec_evolve.stats.agreement import wilson
 
-# A dot that is nearer than this to the next would cover it, or its label would. The line still goes through it.
-DOTS_APART, LABELS_APART = 3, 14
+# A dot that is nearer than this to the next would cover it. The line still goes through it.
+DOTS_APART = 3
+LETTER_WIDTH = 4  # On a phone.
 FEW_DOTS = 20
 
 
@@ -78,6 +79,6 @@ def _spaced(dots: list[ScoreDot]) -> list[ScoreDot]:
     for dot in reversed(dots):
         if len(dots) <= FEW_DOTS or dot is dots[0] or not shown or shown[-1].x - dot.x >= DOTS_APART:
             shown.append(dot)
-            if labelled_at - dot.x >= LABELS_APART:
+            if labelled_at - dot.x >= LETTER_WIDTH * len(dot.label):
                 dot.is_labelled, labelled_at = True, dot.x
     return shown[::-1]
