@@ -132,12 +132,15 @@ def site(tec):
 
 @pytest.fixture(scope="module")
 def browser():
+    """With its back-forward cache on, as people have it."""
     if not shutil.which("chromium"):
         pytest.skip("needs Chromium")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), ignore_default_args=["--disable-back-forward-cache"]
+        )
 
 
 @pytest.fixture

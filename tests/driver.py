@@ -114,6 +114,13 @@ def writes(provider, *replies):
     )
 
 
+def passed(lab, line="skill+70", prompt=PROMPT):
+    """A candidate that adds the line to the prompt, and has passed."""
+    lab.write("registry/bot/prompt.md", prompt)
+    assert lab.gate(version := lab.propose(line))["verdict"] == "pass"
+    return version
+
+
 def prompt_with(line):
     return f"Here you are.\n<prompt>\n{PROMPT}{line}\n</prompt>"
 

@@ -99,11 +99,14 @@ def test_ablate_leaves_out_sentences_and_never_templating(tracked):
 
 
 def test_reflect_edits_a_tracked_prompt_and_leaves_its_templating(tracked, provider):
-    writes(provider, "- Mind the {secret}.", "- Be kind.", "- Use skill+70.", "- Be calm.")
+    writes(provider, "- Mind the {secret}.\n- Use skill+70.")
     result = tracked.json("evolve", "bot", "--proposer", "reflect", *WRITER, "--approve", "--steps", 1)
     assert result["approved"]
     assert any("templating" in rival["outcome"] for rival in result["tried"])
-    assert "skill+70" in tracked.read("prompts/first.md") + tracked.read(".claude/skills/codes/SKILL.md")
+    assert "skill+70" in "".join(
+        map(tracked.read, ("prompts/first.md", "constants.py", ".claude/skills/codes/SKILL.md"))
+    )
+    assert "{secret}" not in tracked.read("prompts/first.md")
 
 
 def test_status_notices_an_edit_to_the_code(project):

@@ -74,7 +74,7 @@ def test_attempts_run_with_the_rest_of_the_file_as_it_is_now(tracked):
 
 
 def test_reflect_edits_a_string_and_never_an_expression(tracked, provider):
-    writes(provider, "- Mind {open('x')}.", "- Be kind.", "- Use skill+70.", "- Be calm.")
+    writes(provider, "- Mind {open('x')}.\n- Use skill+70.")
     result = tracked.json("evolve", "bot", "--proposer", "reflect", *WRITER, "--approve", "--steps", 1)
     assert result["approved"]
     assert any("templating" in rival["outcome"] for rival in result["tried"])

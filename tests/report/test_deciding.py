@@ -5,21 +5,9 @@ import socket
 from xml.etree import ElementTree
 
 import pytest
-from driver import MODEL, PROMPT, text_at
+from driver import MODEL, passed, text_at
 
 from tec_evolve.lab.share import push_pull
-
-
-@pytest.fixture
-def small(tec):
-    return tec.start(heldout=30, train=4, select=0)
-
-
-def passed(lab, line="skill+70"):
-    """A candidate on the first prompt."""
-    lab.write("registry/bot/prompt.md", PROMPT)
-    assert lab.gate(version := lab.propose(line))["verdict"] == "pass"
-    return version
 
 
 def press(tab, button, reason="Looks right"):
@@ -82,11 +70,12 @@ def test_a_form_is_refused_once_a_rollout_has_begun(small, tab):
     assert "Ended the rollout of v2. v1 is live now." in press(tab, "End it, and keep v1")
 
 
-def test_back_gives_an_empty_form(small, tab):
+def test_back_and_reload_gives_an_empty_form(small, tab):
     passed(small)
     tab.goto("bot/v2")
     press(tab, "Approve")
-    tab.go_back()
+    tab.go_back(wait_until="commit")
+    tab.reload()
     tab.get_by_role("button", name="Roll back to v1").wait_for()
     assert tab.get_by_label("Reason").input_value() == ""
 

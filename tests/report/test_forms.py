@@ -1,12 +1,11 @@
 """The review page's forms, sent again, late or with bad text, in a browser whose back-forward cache is on."""
 
 import re
-import shutil
 from contextlib import contextmanager
 
 import httpx
 import pytest
-from driver import PROMPT
+from driver import PROMPT, passed
 
 from tec_evolve import Lab
 from tec_evolve.core.errors import BadInput
@@ -18,29 +17,6 @@ from tec_evolve.ui import errors, versions
 
 USED = "This form was used already, so nothing was recorded this time."
 INVISIBLE = ["\u200b\u200d", "\u2060 \ufeff", "\u3164", "\u2800", "\u202e\u00ad", "\ufe0f\U000e0041"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not shutil.which("chromium"):
-        pytest.skip("needs Chromium")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), ignore_default_args=["--disable-back-forward-cache"]
-        )
-
-
-@pytest.fixture
-def small(tec):
-    return tec.start(heldout=30, train=4, select=0)
-
-
-def passed(lab, line, prompt=PROMPT):
-    lab.write("registry/bot/prompt.md", prompt)
-    assert lab.gate(version := lab.propose(line))["verdict"] == "pass"
-    return version
 
 
 def press(tab, button, reason):

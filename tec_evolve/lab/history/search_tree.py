@@ -1,5 +1,6 @@
 """A search as a tree of steps: from the ledger, with what only this machine's journal knows."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -246,9 +247,9 @@ def _identity(rival: Rival) -> tuple[str, str, str]:
 
 
 def _shown(home: Home, tree: SearchTree, rivals: list[Rival]) -> list[ShownEdit]:
-    """The best first."""
+    """The best first, and those that were never measured last."""
     shown = []
-    for rival in sorted(rivals, key=lambda rival: -rival.gain.mean if rival.gain else 2):
+    for rival in sorted(rivals, key=lambda rival: rival.gain.mean if rival.gain else -math.inf, reverse=True):
         diff = log.edit_diff(home.journal, tree.id, rival.digest) if tree.progress and rival.digest else []
         shown.append(ShownEdit(rival, diff))
     return shown

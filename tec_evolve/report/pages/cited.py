@@ -55,8 +55,10 @@ def cited_attempts(home: Home, runs: list[Run]) -> dict[str, CitedAttempts]:
 
 def _examples_whole(home: Home, run: Run) -> list[Trace]:
     examples, found = {example.task for example in run.examples}, []
+    if not examples or not home.has_journal:
+        return []
     with suppress(TecError):  # A clone may lack the suite's files, and its report is made from the ledger.
-        for task in open_tasks_of(home, run) if examples and home.has_journal else []:
+        for task in open_tasks_of(home, run):
             if task.id in examples:
                 traces = traces_at(home, run.run, task)
                 found += [trace for trace in traces if trace.outcome in ("failed", "unscored")][:1]
