@@ -239,8 +239,7 @@ class Lab(LabReader):
     def runs(self, name: str, most: int = 100) -> list[Run]:
         """The capacity's latest runs on this machine."""
         with self._open() as home:
-            home.registry.capacity(name)
-            return home.journal.runs(name, most) if home.has_journal else []
+            return run.latest_runs(home, name, most)
 
     def traces(self, run: str, most: int = 200, *, skip: int = 0) -> RunTraces:
         """The attempts at `most` tasks of one run, after the first `skip`, with their transcripts."""

@@ -9,7 +9,6 @@ from flask import Flask, Response
 from werkzeug.serving import BaseWSGIServer, make_server
 
 from tec_evolve.api import Lab
-from tec_evolve.host.cache import Cache
 from tec_evolve.report.pages.html import POLICY
 from tec_evolve.ui import compare, lineage, lines, runs, searches, tasks, versions
 from tec_evolve.ui.errors import MAX_FORM_BYTES, explain_errors
@@ -30,10 +29,9 @@ def serve(lab: Lab, port: int) -> tuple[BaseWSGIServer, str]:
     """The server, not started yet, and its address. Every path begins with a token that other sites cannot guess."""
     root, app = f"/{secrets.token_urlsafe(18)}", Flask(__name__, static_folder=None)
     app.config.update(MAX_CONTENT_LENGTH=MAX_FORM_BYTES, TRUSTED_HOSTS=[LOOPBACK, "localhost"])
-    cache = Cache()
-    lab, jobs = lab._with_cache(cache), FormJobs(lab, cache)
+    jobs = FormJobs(lab)
     for pages in (versions, lineage, lines, runs, compare, searches, tasks):
-        app.register_blueprint(pages.blueprint(lab, jobs, root), url_prefix=root)
+        app.register_blueprint(pages.blueprint(jobs, root), url_prefix=root)
     explain_errors(app, jobs, root)
 
     @app.after_request

@@ -5,7 +5,6 @@ from typing import Any
 from flask import Blueprint, request
 from werkzeug import Response
 
-from tec_evolve.api import Lab
 from tec_evolve.core.errors import TecError
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.improve.side_by_side import counts_of, listed, pair_of
@@ -15,7 +14,7 @@ from tec_evolve.ui.forms import FormJobs, form_with
 from tec_evolve.ui.paging import Paging
 
 
-def blueprint(lab: Lab, jobs: FormJobs, root: str) -> Blueprint:
+def blueprint(jobs: FormJobs, root: str) -> Blueprint:
     routes = Blueprint("compare", __name__)
 
     @routes.get("/<name>/compare")

@@ -110,8 +110,8 @@ class SentForm:
 class FormJobs:
     """The forms that were sent. A ticket is used up by the first work that is not refused."""
 
-    def __init__(self, lab: Lab, cache: Cache) -> None:
-        self._lab, self._cache = lab, cache
+    def __init__(self, lab: Lab) -> None:
+        self._lab, self._cache = lab, Cache()
         self._by_ticket: dict[str, FormJob] = {}
         self._sent: dict[str, SentForm] = {}
         self._latest_by_path: dict[str, SentForm] = {}

@@ -2,7 +2,6 @@
 
 from flask import Blueprint, request
 
-from tec_evolve.api import Lab
 from tec_evolve.lab.history.log import listed_steps, summarise
 from tec_evolve.lab.history.timeline import Timeline
 from tec_evolve.registry.ledger import Registry
@@ -16,7 +15,7 @@ ROWS_PER_PAGE = 20
 STEPS_PER_PAGE = 100
 
 
-def blueprint(lab: Lab, jobs: FormJobs, root: str) -> Blueprint:
+def blueprint(jobs: FormJobs, root: str) -> Blueprint:
     routes = Blueprint("lineage", __name__)
 
     @routes.get("/<name>/")

@@ -2,7 +2,6 @@
 
 from flask import Blueprint
 
-from tec_evolve.api import Lab
 from tec_evolve.lab.history.blame import blame_lines
 from tec_evolve.lab.history.lines import numbered_lines
 from tec_evolve.lab.history.worth import worth
@@ -14,7 +13,7 @@ LINES_PER_PAGE = 100
 BLOCKS_PER_PAGE = 50
 
 
-def blueprint(lab: Lab, jobs: FormJobs, root: str) -> Blueprint:
+def blueprint(jobs: FormJobs, root: str) -> Blueprint:
     routes = Blueprint("lines", __name__)
 
     @routes.get("/<name>/<label>/blame")

@@ -2,25 +2,29 @@
 
 from flask import Blueprint
 
-from tec_evolve.api import Lab
-from tec_evolve.lab.improve.run import find_run, notes_on
+from tec_evolve.lab.improve.run import find_run, latest_runs, notes_on, traces_of
 from tec_evolve.report.pages.html import page
 from tec_evolve.ui.forms import FormJobs
 from tec_evolve.ui.paging import TASKS_PER_PAGE, Paging
 from tec_evolve.ui.tasks import task_values
 
+RUNS_LISTED = 100
 
-def blueprint(lab: Lab, jobs: FormJobs, root: str) -> Blueprint:
+
+def blueprint(jobs: FormJobs, root: str) -> Blueprint:
     routes = Blueprint("runs", __name__)
 
     @routes.get("/<name>/runs")
     def runs(name: str) -> str:
-        return page("runs", root=root, name=name, stored=lab.runs(name))
+        with jobs.open_lab() as home:
+            return page("runs", root=root, name=name, stored=latest_runs(home, name, RUNS_LISTED))
 
     @routes.get("/<name>/runs/<run_id>")
     def run(name: str, run_id: str) -> str:
-        paging = Paging.asked(len(lab.traces(run_id, 0).run.tasks))
-        return page("run", root=root, paging=paging, **dict(lab.traces(run_id, TASKS_PER_PAGE, skip=paging.start)))
+        with jobs.open_lab() as home:
+            paging = Paging.asked(len(find_run(home, run_id).tasks))
+            traces = traces_of(home, run_id, TASKS_PER_PAGE, skip=paging.start)
+        return page("run", root=root, paging=paging, **dict(traces))
 
     @routes.get("/<name>/runs/<run_id>/<task_id>")
     def task(name: str, run_id: str, task_id: str) -> str:

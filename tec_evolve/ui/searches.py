@@ -2,7 +2,6 @@
 
 from flask import Blueprint, request
 
-from tec_evolve.api import Lab
 from tec_evolve.core.errors import BadInput
 from tec_evolve.evolve.progress import attempts_key
 from tec_evolve.lab.history.search_tree import search_tree, searches_of
@@ -15,7 +14,7 @@ from tec_evolve.ui.tasks import task_values
 SEARCHES_PER_PAGE = 20
 
 
-def blueprint(lab: Lab, jobs: FormJobs, root: str) -> Blueprint:
+def blueprint(jobs: FormJobs, root: str) -> Blueprint:
     routes = Blueprint("searches", __name__)
 
     @routes.get("/<name>/searches")

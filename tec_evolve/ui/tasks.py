@@ -5,7 +5,6 @@ from typing import Any
 from flask import Blueprint, request
 from werkzeug import Response
 
-from tec_evolve.api import Lab
 from tec_evolve.core.errors import BadInput
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.improve.feedback import add_note, correct, feedback_on
@@ -21,7 +20,7 @@ def task_values(home: Home, suite: str, task_id: str, key: str) -> dict[str, Any
     return {"suite": suite, "task": task, "traces": traces, "feedback": feedback, "here": request.path}
 
 
-def blueprint(lab: Lab, jobs: FormJobs, root: str) -> Blueprint:
+def blueprint(jobs: FormJobs, root: str) -> Blueprint:
     routes = Blueprint("tasks", __name__)
 
     @routes.post("/<name>/feedback")

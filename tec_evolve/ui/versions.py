@@ -3,7 +3,6 @@
 from flask import Blueprint
 from werkzeug import Response
 
-from tec_evolve.api import Lab
 from tec_evolve.lab.history.search_tree import running_searches
 from tec_evolve.lab.history.status import status
 from tec_evolve.lab.history.versions import story
@@ -13,7 +12,7 @@ from tec_evolve.ui.deciding import FIELDS, DecisionForm, carry_out
 from tec_evolve.ui.forms import FormJobs, form_with
 
 
-def blueprint(lab: Lab, jobs: FormJobs, root: str) -> Blueprint:
+def blueprint(jobs: FormJobs, root: str) -> Blueprint:
     routes = Blueprint("versions", __name__)
 
     @routes.get("/")

@@ -2,12 +2,9 @@
 
 import warnings
 from contextlib import AbstractContextManager
-from copy import copy
 from pathlib import Path
-from typing import Self
 
 from tec_evolve.core.attempt import Observer
-from tec_evolve.host.cache import Cache
 from tec_evolve.lab.history.log import Log, log
 from tec_evolve.lab.history.status import Status, status
 from tec_evolve.lab.home import Home, find_root
@@ -18,16 +15,9 @@ class LabReader:
     def __init__(self, path: str | Path | None = None, *, _observer: Observer | None = None) -> None:
         self.path = find_root(path)
         self._observer = _observer or _Warnings()
-        self._cache: Cache | None = None
-
-    def _with_cache(self, cache: Cache) -> Self:
-        """For a server. Its calls share what they parse, so nothing that they return may be changed."""
-        lab = copy(self)
-        lab._cache = cache
-        return lab
 
     def _open(self) -> AbstractContextManager[Home]:
-        return opened(self.path, self._observer, cache=self._cache)
+        return opened(self.path, self._observer)
 
     def status(self, name: str | None = None) -> Status:
         """What is live, what is waiting, and what was edited."""

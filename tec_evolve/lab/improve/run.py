@@ -157,6 +157,11 @@ def _traced(home: Home, result: Run) -> TracedRun:
     return TracedRun(**dict(result), traces=traces_of(home, result.run, TASKS_TRACED).traces)
 
 
+def latest_runs(home: Home, name: str, most: int) -> list[Run]:
+    home.registry.capacity(name)
+    return home.journal.runs(name, most) if home.has_journal else []
+
+
 def traces_of(home: Home, run_id: str, most: int, skip: int = 0) -> RunTraces:
     """Every attempt at up to `most` of a run's tasks, after the first `skip`. Failures come first, and then errors."""
     run = find_run(home, run_id)
