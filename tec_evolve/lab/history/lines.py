@@ -90,8 +90,8 @@ def follow_lines(home: Home, versions: list[Version], split: Callable[[str], Ite
 
 
 def line_histories(home: Home, lineage: list[Version]) -> dict[str, Histories]:
-    """`follow_lines`, by whole lines, along a version's `ancestry`."""
-    key = home.registry.head, lineage[-1].id
+    """`follow_lines`, by whole lines, along a version's `ancestry`. Later events change none of it."""
+    key = tuple((version.label, version.events[0]) for version in lineage)
     return home.cache.get("line histories", key, lambda: follow_lines(home, lineage, str.splitlines), is_large=True)
 
 
