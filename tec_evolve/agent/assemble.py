@@ -280,7 +280,7 @@ def _turns(
         turns = [_with_allowed_names(turn) for turn in view.input]
     question = _last_user_turn(turns[:opening_turns])
     before = [*_named_inputs(capacity, view), *_file_sections(files)]
-    question.update(with_text_around(question, before, [_lettered(view.choices), listing]))
+    question.update(with_text_around(question, before, ["\n".join(view.lettered_choices), listing]))
     if isinstance(view, StepView):
         turns[-1] = with_text_around(turns[-1], [], view.after)
     return turns
@@ -317,10 +317,6 @@ def _file_sections(files: Mapping[str, str | None]) -> list[str]:
         else:
             sections.append(f"File {name}:\n{text}")
     return sections
-
-
-def _lettered(choices: list[str]) -> str:
-    return "\n".join(f"({chr(letter)}) {choice}" for letter, choice in enumerate(choices, ord("A")))
 
 
 def _own_example(view: View) -> str:

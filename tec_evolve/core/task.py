@@ -119,6 +119,10 @@ class View(Record):
         return "\n".join(filter(None, parts))
 
     @property
+    def lettered_choices(self) -> list[str]:
+        return [f"({chr(letter)}) {choice}" for letter, choice in enumerate(self.choices, ord("A"))]
+
+    @property
     def values(self) -> dict[str, str]:
         """What each placeholder is filled with."""
         return {"input": self.question, self.input_name: self.question, **self.inputs}

@@ -36,7 +36,7 @@ def blueprint(jobs: FormJobs, root: str) -> Blueprint:
             options = AmendOptions(withdraw_note=form_with("note_id")["note_id"])
             return jobs.submit(lambda home: amend(home, suite, None, "", options), form["back"])
         form_with("expected", "reason", "seen")
-        answer, reason, seen = form["expected"], form["reason"], form["seen"]
-        return jobs.submit(lambda home: correct(home, suite, task, answer, reason, seen), form["back"])
+        answer, reason, seen, also = form["expected"], form["reason"], form["seen"], "also" in form
+        return jobs.submit(lambda home: correct(home, suite, task, answer, reason, seen, also), form["back"])
 
     return routes

@@ -89,6 +89,43 @@ def test_a_correction_is_recorded_as_amend_records_it_unless_the_answer_has_chan
     lab("approve", version, status=1)
 
 
+def test_one_more_answer_is_accepted_beside_the_others(tec, tab):
+    row = {"input": "Name a tree", "choices": ["oak", "elm", "fir"], "expected": "A", "also_accepted": ["B"]}
+    tec("suite", "add", "parcels", tec.write("a.jsonl", json.dumps(row)), "--split", "train", "--verifier", "choice")
+    lab = tec.start(0, 0, 0)
+    path, task = page_of(lab)
+    tab.goto(path)
+    assert "(C) fir" in tab.inner_text(".attempt-result")
+    tab.get_by_label("Go on accepting").check()
+    refusal = send(tab, "Correct", The_right_answer="maple", Reason="A fir is a tree")
+    assert refusal.startswith("That answer") and "--verifier" not in refusal
+    assert "The 3 accepted answers are now: A, B, C" in send(tab, "Correct", The_right_answer="C")
+    assert lab.tasks("train")[0]["also_accepted"] == ["B", "C"]
+    again = "suite", "amend", "parcels", "--task", task, "--also", "-m", "Again"
+    assert "changes nothing" in lab(*again, "--answer", "B", status=1)
+    assert "needs --task and --answer" in lab(*again, status=2)
+    assert "The expected answer is now: C" in send(tab, "Correct", The_right_answer="C", Reason="Only firs")
+
+
+def test_the_banner_calls_stale_only_a_verdict_that_the_gate_can_renew_now(tec, tab):
+    lab = tec.start(train=1, select=0)
+    first, second = (lab.propose(line) for line in ("skill+40", "skill+41"))
+    lab.gate(first)
+    lab.gate(second)
+    path, _ = page_of(lab)
+    tab.goto(path)
+    assert f"tec gate {first}" in send(tab, "Correct", The_right_answer="other", Reason="Wrong")
+    corrected = tab.url
+    assert "is then stale" not in tab.inner_text(".feedback")
+    assert "stale" not in send(tab, "Correct", The_right_answer="code-1000", Reason="It was right")
+
+    lab("approve", first)
+    tab.goto(corrected)
+    assert "stale" not in tab.inner_text(".banner")
+    assert second not in tab.inner_text("main")
+    assert second not in lab("suite", "amend", "parcels", "--task", path[-12:], "--answer", "third", "-m", "Wrong")
+
+
 def test_a_note_moves_a_select_task_to_train_unless_it_is_the_last_and_spends_no_try(tec, site):
     lab = tec.start(select=2)
     first = lab.gate(version := lab.propose("skill+40"))

@@ -7,12 +7,13 @@ from tec_evolve.core.errors import BadInput, Refused
 from tec_evolve.core.record import digest
 from tec_evolve.core.task import Remark, Task
 from tec_evolve.core.wording import is_blank
+from tec_evolve.lab.history.log import VersionSummary
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.improve.run import open_task
 from tec_evolve.lab.setup.suite_change import AmendOptions, SuiteChange, amend, waiting_verdicts
 from tec_evolve.lab.setup.suite_notes import NoteEffect, effect_of_a_note
 from tec_evolve.suites.suite import Suite
-from tec_evolve.suites.verifiers import reads_expected
+from tec_evolve.suites.verifiers import check_task, reads_expected
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,7 @@ class TaskFeedback:
     can_be_corrected: bool
     seen: str
     """Stands for the expected answer that the page shows."""
-    waiting: list[str]
-    """The undecided versions whose verdict rests on the suite."""
+    waiting: list[VersionSummary]
 
 
 def feedback_on(home: Home, name: str, task: Task) -> TaskFeedback:
@@ -44,16 +44,20 @@ def add_note(home: Home, name: str, task_id: str, note: str) -> SuiteChange:
     return amend(home, name, None, "", AmendOptions(task=task.id, note=note))
 
 
-def correct(home: Home, name: str, task_id: str, answer: str, reason: str, seen: str) -> SuiteChange:
+def correct(home: Home, name: str, task_id: str, answer: str, reason: str, seen: str, also: bool) -> SuiteChange:
+    answer = answer.replace("\r\n", "\n").strip()
     if is_blank(answer):
         raise BadInput("The right answer would be empty.", "Type it in, or leave a note instead.")
     with home.registry.editing():
-        task = open_task(home, name, task_id)
-        if not _can_be_corrected(home.suite(name), task):
+        task, suite = open_task(home, name, task_id), home.suite(name)
+        if not _can_be_corrected(suite, task):
             raise Refused("This task is not scored against an expected answer.", "Leave a note instead.")
         if digest(task.answers) != seen:
             raise Refused("The expected answer changed after this page was shown.", "Nothing was recorded. Look again.")
-        return amend(home, name, None, reason, AmendOptions(task=task.id, answer=answer.replace("\r\n", "\n").strip()))
+        typed = task.but(expected=answer, source="That answer")  # So that a refusal names no file and no option.
+        for spec in suite.verifiers_of(task):
+            check_task(spec, typed, suite.spec.judge, "Nothing was recorded. Type another, or leave a note.")
+        return amend(home, name, None, reason, AmendOptions(task=task.id, answer=answer, also=also))
 
 
 def _can_be_corrected(suite: Suite, task: Task) -> bool:

@@ -175,11 +175,11 @@ def traces_at(home: Home, key: str, task: Task) -> list[Trace]:
     """The attempts at the task that the journal keeps under the key: a run's id, or one that a search chose."""
     if not home.has_journal:
         return []
-    traces = []
+    traces, text = [], task.but(choices=task.lettered_choices).text
     for attempt in home.journal.attempts_in(key, task.id):
         outcome = _outcome_of(attempt, home.settings.policy.pass_score)
         diff = diff_of(home.root, task, attempt.output) if attempt.output else None
-        trace = Trace(input=task.text, expected=task.answer_text, attempt=attempt, outcome=outcome, diff=diff)
+        trace = Trace(input=text, expected=task.answer_text, attempt=attempt, outcome=outcome, diff=diff)
         traces.append(redacted(trace))
     return traces
 

@@ -10,6 +10,7 @@ from tec_evolve.core.record import Record
 from tec_evolve.core.task import OPEN_SPLITS, SEALED_SPLITS, Remark, Task, most_exposed
 from tec_evolve.core.wording import count, is_blank, listing
 from tec_evolve.host.sandbox.answers import note_imported
+from tec_evolve.lab.history.log import VersionSummary, summarise
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.options import option
 from tec_evolve.lab.setup.suite_attach import set_suites
@@ -37,6 +38,7 @@ class SuiteChange(Record):
 class AmendOptions(SuiteOptions):
     task: str | None = option(None, "One task, by its id or its input.")
     answer: str | None = option(None, "That task's right answer.", "TEXT")
+    also: bool = option(False, "Accept --answer as well as the answers that the task has.")
     note: str | None = option(None, "A note on that task, for the next evolve. It needs no reason.", "TEXT")
     withdraw_note: str | None = option(None, "Withdraw a note. `tec suite show` gives its id.", "ID")
     from_disk: bool = option(False, "Put hand edits of the suite's own files on record.")
@@ -54,9 +56,11 @@ def amend(home: Home, name: str, file: Source | None, reason: str, options: Amen
             raise BadInput("--withdraw-note goes with no other option but -m.")
         withdrawn = withdraw_note(home, name, options.withdraw_note, reason)
         return _change(home, name, [], []).but(withdrawn=withdrawn)
+    if options.also and options.answer is None:
+        raise BadInput("--also needs --task and --answer.")
     if options.note is None:
         return _amend(home, name, file, reason, options)
-    if not options.task or file or given - {"task", "note", "answer"}:
+    if not options.task or file or given - {"task", "note", "answer", "also"}:
         raise BadInput("--note needs --task, and goes with no other change but --answer.")
     note = checked_note(options.note)
     with home.registry.editing():
@@ -120,7 +124,7 @@ def _amended(suite: Suite, file: Source | None, options: AmendOptions, lab: Path
         raise BadInput("--task and --answer go together.", "Or give --task with --note.")
     if options.task:
         task = suite.find(options.task)
-        tasks[task.id] = _answered(task, options.answer)
+        tasks[task.id] = _answered(task, options.answer, options.also)
     if file:
         reading = read_sources([file], options.reading, dict(spec))
         unmatched = _apply_corrections(tasks, reading)
@@ -131,8 +135,12 @@ def _amended(suite: Suite, file: Source | None, options: AmendOptions, lab: Path
     return Suite(suite.name, spec, list(tasks.values())), notes
 
 
-def _answered(task: Task, answer: str | None) -> Task:
-    return task.but(expected=answer, also_accepted=[], labelled_by="")
+def _answered(task: Task, answer: str | None, also: bool = False) -> Task:
+    if not also or not task.answers:
+        return task.but(expected=answer, also_accepted=[], labelled_by="")
+    if answer in task.answers:
+        return task
+    return task.but(also_accepted=[*task.also_accepted, answer])
 
 
 def _apply_corrections(tasks: dict[str, Task], reading: Reading) -> list[str]:
@@ -255,13 +263,16 @@ def _find_tasks(suite: Suite, wanted: Sequence[str]) -> list[Task]:
 
 
 def _change(home: Home, name: str, ids: list[str], notes: list[str]) -> SuiteChange:
-    voided = waiting_verdicts(home, name) if ids else []
+    waiting = waiting_verdicts(home, name) if ids else []
+    voided = [version.reference for version in waiting if version.void]
     return SuiteChange(suite=summary(home, name), tasks=ids, voided=voided, notes=notes)
 
 
-def waiting_verdicts(home: Home, suite: str) -> list[str]:
-    """The undecided versions whose verdict a change to the suite makes stale."""
-    waiting = []
-    for capacity in home.registry.state.users_of(suite):
-        waiting += [str(version) for version in home.registry.pending(capacity) if version.verdict]
+def waiting_verdicts(home: Home, suite: str) -> list[VersionSummary]:
+    """The undecided versions whose verdict rests on the suite. One that needs a rebase is stale whatever it holds."""
+    registry, waiting = home.registry, []
+    for capacity in registry.state.users_of(suite):
+        for version in registry.pending(capacity):
+            if version.verdict and version.parent == registry.capacity(capacity).live:
+                waiting.append(summarise(home, version))
     return waiting
