@@ -48,7 +48,7 @@ def require_up_to_date(home: Home, version: Version) -> None:
         moved = what_moved(home, verdict) or _moved_code(home, runner, version, verdict)
     moved = moved or moved_judge(verdict, judges_today(home, verdict)) or _moved_groups(home, gated)
     if moved:
-        raise Refused(f"The verdict on {version} is void: {moved}.", f"Run `{gate_command(version, verdict.goal)}`.")
+        raise Refused(f"The verdict on {version} is stale: {moved}.", f"Run `{gate_command(version, verdict.goal)}`.")
 
 
 def _require_was_confined(home: Home, version: Version, verdict: Verdict) -> None:
@@ -60,7 +60,7 @@ def _require_was_confined(home: Home, version: Version, verdict: Verdict) -> Non
         return
     if any(runs_users_code(capacity, suite.spec.environment) for suite in home.suites_of(version.capacity)):
         raise Refused(
-            f"The verdict on {version} is void: its agent or tools ran with no sandbox, and could read the answers.",
+            f"The verdict on {version} is unsafe: its agent or tools ran with no sandbox, and could read the answers.",
             f"Run `{gate_command(version, verdict.goal)}`.",
         )
 

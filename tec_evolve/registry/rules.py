@@ -386,7 +386,7 @@ def require_pass(state: State, version: Version, policy: str) -> None:
         stopped = ", ".join(name for name, check in verdict.checks.items() if check.status == verdict.verdict)
         raise Refused(f"{version} did not pass the gate ({stopped}: {verdict.verdict}).", f"See `tec why {version}`.")
     if moved := what_moved(state, verdict, policy):
-        raise Refused(f"The verdict on {version} is void: {moved}.", gate)
+        raise Refused(f"The verdict on {version} is stale: {moved}.", gate)
 
 
 def what_moved(state: State, verdict: Verdict, policy: str) -> str | None:

@@ -75,6 +75,8 @@ def steps(story: "Story") -> list[NextStep]:
     name, version = story.capacity, story.reference
     if story.status == "step" and story.search and story.search.candidate:
         return [NextStep(f"tec why {name}@{story.search.candidate}")]
+    if story.rebased_as:
+        return [NextStep(f"tec why {name}@{story.rebased_as}", f"Its change lives on in {story.rebased_as}.")]
     if story.needs_rebase:
         gate = NextStep(gate_command(f"{name}@vN", story.goal), "Then gate the version that this makes.")
         return [NextStep(next_command(story), f"Carry the change onto {story.live}."), gate]

@@ -154,7 +154,7 @@ def change(screen: Screen, change: SuiteChange) -> None:
         screen.say(f"{count(change.rescored, 'stored output')} scored again; the agent was not called.")
     screen.notes(change.notes)
     if change.voided:
-        screen.next(f"tec gate {change.voided[-1]}", f"That voids the verdict on {listing(change.voided)}.")
+        screen.next(f"tec gate {change.voided[-1]}", f"The verdict on {listing(change.voided)} is stale now.")
 
 
 def removed(screen: Screen, folder: str) -> None:

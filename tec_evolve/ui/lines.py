@@ -3,7 +3,8 @@
 from flask import Blueprint
 
 from tec_evolve.lab.history.blame import blame_lines
-from tec_evolve.lab.history.lines import numbered_lines
+from tec_evolve.lab.history.lines import numbered_lines, reading_order
+from tec_evolve.lab.history.log import summarise
 from tec_evolve.lab.history.worth import worth
 from tec_evolve.report.pages.html import page
 from tec_evolve.ui.forms import FormJobs
@@ -20,15 +21,16 @@ def blueprint(jobs: FormJobs, root: str) -> Blueprint:
     def blame(name: str, label: str) -> str:
         with jobs.open_lab() as home:
             version = home.registry.find(f"{name}@{label}")
-            lines = sorted(numbered_lines(home.registry.load(version)), key=lambda line: line.path, reverse=True)
+            lines = sorted(numbered_lines(home.registry.load(version)), key=reading_order)
             paging = Paging.asked(len(lines), LINES_PER_PAGE)
             return page("blame", root=root, blame=blame_lines(home, version, paging.of(lines)), paging=paging)
 
     @routes.get("/<name>/<label>/worth")
     def lines_worth(name: str, label: str) -> str:
         with jobs.open_lab() as home:
-            whole = worth(home, home.registry.find(f"{name}@{label}"))
+            version = home.registry.find(f"{name}@{label}")
+            whole, state = worth(home, version), summarise(home, version).state
         paging = Paging.asked(len(whole.blocks), BLOCKS_PER_PAGE)
-        return page("worth", root=root, worth=whole.only(paging.of(whole.blocks)), paging=paging)
+        return page("worth", root=root, worth=whole.only(paging.of(whole.blocks)), state=state, paging=paging)
 
     return routes

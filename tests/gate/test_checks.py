@@ -161,7 +161,7 @@ class TestTradeoff:
     def test_a_lost_must_pass_task(self, tec):
         tec.start(must_pass=lambda n: n == 3)
         verdict = tec.stopped(tec.propose("skill+50 breaks:3-3"), "tradeoff")
-        assert "loses 1 must_pass task (held out)" in summary(verdict, "tradeoff")
+        assert "loses 1 must_pass task (1 held out)" in summary(verdict, "tradeoff")
 
     def test_a_tagged_slice_that_gets_worse(self, tec):
         tec.start(heldout=200, tags=lambda n: "fragile" if n < 40 else "plain")

@@ -131,6 +131,12 @@ def test_a_dead_remote_refuses_an_approval_on_the_page(small, tab, dead_server, 
     assert small.json("show", "bot")["version"] == "v1"
 
 
+def test_the_queue_says_that_a_pass_must_wait_for_a_rollout(small, site):
+    first, _ = passed(small), passed(small, "skill+71")
+    small("approve", first, "--share", 0.1)
+    assert "It must wait for the rollout of v2" in text_at(site)
+
+
 def test_a_pass_against_an_earlier_version_is_stale_everywhere(small, tab):
     first, second = passed(small), passed(small, "skill+71")
     small("approve", first)

@@ -91,6 +91,26 @@ def test_each_edit_of_a_search_has_its_own_figure_and_the_gate_one_for_all(lab, 
     assert "The gate on" not in tab.inner_text(".worth")
 
 
+def test_a_wide_ablation_leaves_each_edits_figure_beside_its_line(lab, tab):
+    lab.write("registry/bot/prompt.md", f"# Role\nSort parcels.\n\n# Task\n{PROMPT}")
+    lab.gate(version := lab.propose(), *REQUIRED)
+    lab("approve", version)
+    lab.write("worth_offers.py", OFFERS)
+    lab("evolve", "bot", "--proposer", "worth_offers:propose", "--steps", 1)
+    lab("ablate", "bot@v3", "--passes", 4)
+    found = blocks(tab, "bot/v3/worth")
+    assert "Line 6. The search" in found["Look twice: skill+25"]
+    assert "Ablation" not in found["Look twice: skill+25"]
+    assert "Ablation of v3" in found["Lines 4-8 together"]
+
+
+def test_a_gain_is_never_shown_without_the_check_that_it_failed(tec, site):
+    tec.start(train=0, select=0, must_pass=lambda n: n == 3)
+    tec.stopped(tec.propose("skill+60 breaks:3-3"), "tradeoff")
+    assert re.search("line by line failed.*proved better.*v2 failed the gate", text_at(f"{site}bot/v2/worth"))
+    assert "proved better, but it failed another check" in text_at(f"{site}bot/")
+
+
 def test_a_figure_that_includes_a_removal_says_so(tec, tab):
     tec.start(train=0, select=0, prompt=f"{PROMPT}skill-20\n")
     tec.write("registry/bot/prompt.md", f"{PROMPT}Be kind to all: skill+40\n")

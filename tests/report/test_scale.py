@@ -88,7 +88,7 @@ def test_every_line_is_on_one_page_of_blame_and_of_worth(tec, site, monkeypatch)
         found = [re.findall(r"Rule (\w)", text_at(f"{site}bot/v2/{view}?page={page + 1}")) for page in range(pages)]
         return ["".join(letters) for letters in found if letters]
 
-    assert "".join(rules("blame")) == "DABC"
+    assert "".join(rules("blame")) == "ABCD"
     assert rules("worth") == ["ABC", "D"]
 
 

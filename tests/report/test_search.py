@@ -139,6 +139,8 @@ def test_a_candidate_that_was_rebased_is_not_called_rejected(small, site):
     small("approve", "bot@v3")
     small("rebase", "bot@v2")
     assert "It led to v2, which was rebased as v4." in text_at(search_address(site))
+    shown = text_at(f"{site}bot/v2")
+    assert "closed by its rebase as v4" in shown and "tec why bot@v4" in shown and "tec restore" not in shown
 
 
 def test_a_long_grid_compares_with_the_start_and_links_to_each_kind_of_row(small, site, monkeypatch):
@@ -192,6 +194,15 @@ def test_a_cell_opens_its_attempt_in_the_report(small, tab, tmp_path):
     tab.locator(".line").get_by_label("s2 passed 0 of 1").first.click()
     assert "breaks:1000-1003" in tab.locator(".on-demand:visible").text_content()
     assert all(link.startswith("#") for link in re.findall(r'<a [^>]*href="([^"]*)"', tab.content()))
+
+
+def test_the_reports_grid_has_rows_of_each_kind(small, site, monkeypatch):
+    monkeypatch.setattr("tec_evolve.report.pages.search.ROWS_OF_A_TREND_IN_REPORT", 1)
+    climb(small, *STEPS)
+    report, heading = small.invoke("report", "bot@v2", "--format", "html").stdout, '<div class="line head"><b>(.*?)</b>'
+    kinds = re.findall(heading, httpx.get(search_address(site)).text)
+    assert re.findall(heading, report) == kinds
+    assert report.count('<div class="line">') == len(kinds) > 2
 
 
 def test_no_view_shows_a_held_out_task(tec, site):

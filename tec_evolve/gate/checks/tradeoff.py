@@ -172,7 +172,9 @@ def loss_faults(policy: Policy, worse: list[WorseTask], gained: int, tasks: int)
     vital = [row for row in lost if row.must_pass]
     faults = []
     if vital:
-        names = dict.fromkeys(row.task if row.split in OPEN_SPLITS else "held out" for row in vital)
+        names = [row.task for row in vital if row.split in OPEN_SPLITS]
+        if held_out := len(vital) - len(names):
+            names.insert(0, f"{held_out:,} held out")
         faults.append(f"It loses {count(len(vital), 'must_pass task')} ({listing(names, 3)}).")
     if len(lost) - gained > policy.max_losses * tasks:
         gains = f" and gains {gained}" if gained else ""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from tec_evolve.core.capacity import Capacity
+from tec_evolve.core.capacity import PROMPT, Capacity
 from tec_evolve.core.prose import sentences_in
 from tec_evolve.lab.history.searches import predecessor, steps_before
 from tec_evolve.lab.home import Home
@@ -111,6 +111,10 @@ def numbered_lines(capacity: Capacity) -> list[NumberedLine]:
             if line.strip():
                 lines.append(NumberedLine(path, number, line, len(lines)))
     return lines
+
+
+def reading_order(line: NumberedLine) -> tuple[bool, bool, str, int]:
+    return line.path != PROMPT, not line.path.startswith("skills/"), line.path, line.number
 
 
 def text_files(capacity: Capacity) -> dict[str, str]:

@@ -103,6 +103,7 @@ def _track_record(home: Home, version: Version) -> list[Measurement]:
 class Story(VersionSummary):
     provenance: Provenance
     rebased_from: str | None
+    rebased_as: str | None = None
     search: SearchStory | None = Field(description="The search that it is a step of, or the result of")
     follows: str | None = Field(description="What `diff` starts from: the step before a step, or else the parent")
     diff: list[FileDiff]
@@ -134,6 +135,7 @@ def story(home: Home, version: Version, as_of: int | None = None) -> Story:
         **dict(summarise(home, version)),
         provenance=provenance,
         rebased_from=registry.state.version(version.capacity, source).label if source else None,
+        rebased_as=rebased_as(registry, version),
         search=search_story(home, version),
         follows=follows.label if follows else None,
         diff=diff_from_parent(home, version),
@@ -147,6 +149,15 @@ def story(home: Home, version: Version, as_of: int | None = None) -> Story:
         seen=seen_of(registry, version),
         also_passed=_also_passed(home, version) if version.status == "passed" else [],
     )
+
+
+def rebased_as(registry: Registry, version: Version) -> str | None:
+    """The ledger closes a candidate that was rebased by rejecting it."""
+    if version.status == "rejected":
+        for later in registry.versions(version.capacity):
+            if registry.origin(later).provenance.rebased_from == version.id:
+                return later.label
+    return None
 
 
 def _also_passed(home: Home, version: Version) -> list[str]:

@@ -8,11 +8,19 @@ from datetime import datetime
 from typing import Literal
 
 from tec_evolve.core import events as ev
-from tec_evolve.core.capacity import DESIGN, PROMPT, WORKFLOW, Capacity
+from tec_evolve.core.capacity import DESIGN, WORKFLOW, Capacity
 from tec_evolve.core.errors import TecError
 from tec_evolve.core.figures import EffectLabel, Gain
 from tec_evolve.core.verdict import GAIN_GOALS, PartEffect
-from tec_evolve.lab.history.lines import LineEdit, LineHistory, NumberedLine, ancestry, line_histories, numbered_lines
+from tec_evolve.lab.history.lines import (
+    LineEdit,
+    LineHistory,
+    NumberedLine,
+    ancestry,
+    line_histories,
+    numbered_lines,
+    reading_order,
+)
 from tec_evolve.lab.home import Home
 from tec_evolve.registry.state import Version
 from tec_evolve.study.parts import Part, parts_of
@@ -32,6 +40,8 @@ class Occasion:
     tasks: int = 0
     """0 where it is not on record."""
     tag: str | None = None
+    has_failed: bool = False
+    """The gate failed the version, on this check or another."""
 
 
 @dataclass(eq=False)
@@ -99,7 +109,7 @@ def _worth(home: Home, version: Version) -> Worth:
         if ancestor.parent and (written := finder.written_by(ancestor)):
             measures += finder.of_search(ancestor, written)
             measures += finder.of_gate(ancestor, written)
-    lines = sorted(finder.lines.values(), key=_reading_order)
+    lines = sorted(finder.lines.values(), key=reading_order)
     return Worth(
         capacity=version.capacity,
         version=version.label,
@@ -192,6 +202,8 @@ class MeasureFinder:
             return
         verdict, plan = gated.verdict, gated.case.plan
         has_changed = self._has_changed(plan.suite, verdict.bound.suites.get(plan.suite, ""), gated.at)
+        occasion = Occasion("gate", version.label, gated.at, plan.suite, has_changed, tag=plan.target)
+        occasion = replace(occasion, has_failed=verdict.verdict == "fail")
         for component in gated.case.components:
             lines = [line for line in written if self._capacity.component_of(line.path) == component]
             kinds = Counter(edit.kind for edit in self._edits_to(version, component))
@@ -200,11 +212,9 @@ class MeasureFinder:
             removed, effect = kinds["removed"] + kinds["reworded"], verdict.ablation.effects.get(component)
             if len(gated.case.components) > 1:
                 if effect and effect.label != EffectLabel.UNTESTED:
-                    occasion = Occasion("gate", version.label, gated.at, plan.suite, has_changed, tag=plan.target)
                     yield Measure(occasion, lines, effect.gain, None, effect.label, removed=removed)
             elif verdict.gain and verdict.goal in GAIN_GOALS:
-                tasks, result = verdict.heldout.tasks, verdict.heldout.rung or ""
-                occasion = Occasion("gate", version.label, gated.at, plan.suite, has_changed, tasks, plan.target)
+                occasion, result = replace(occasion, tasks=verdict.heldout.tasks), verdict.heldout.rung or ""
                 yield Measure(occasion, lines, verdict.gain.mean, verdict.gain, result, removed=removed)
 
     def _edits_to(self, version: Version, component: str) -> list[LineEdit]:
@@ -264,15 +274,11 @@ def _places(capacity: Capacity, part: Part) -> Iterator[tuple[str, int]]:
             yield part.path, number
 
 
-def _reading_order(line: NumberedLine) -> tuple[bool, bool, str, int]:
-    return line.path != PROMPT, not line.path.startswith("skills/"), line.path, line.number
-
-
 def _blocks(lines: list[NumberedLine], measures: list[Measure]) -> dict[str, list[Block]]:
-    """Lines are grouped by an ablation's parts, or else by the edit that wrote them. Each measure is given once."""
+    """Lines are grouped by their narrowest measure, so a figure stands beside its own lines only, and once."""
     of_line: dict[NumberedLine, list[Measure]] = defaultdict(list)
-    for measure in measures:
-        measure.lines.sort(key=_reading_order)
+    for measure in sorted(measures, key=lambda measure: len(measure.lines)):
+        measure.lines.sort(key=reading_order)
         for line in measure.lines:
             of_line[line].append(measure)
     files: dict[str, list[Block]] = defaultdict(list)

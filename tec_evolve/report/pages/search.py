@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import product
+from itertools import groupby, islice, product
 
 from tec_evolve.core.wording import count, spent
 from tec_evolve.evolve.progress import attempts_key
 from tec_evolve.lab.history.log import summarise
 from tec_evolve.lab.history.search_grid import Grid, GridRow, search_grid
 from tec_evolve.lab.history.search_tree import NodeDetail, SearchTree, ShownEdit, details, edits_after_end, search_tree
-from tec_evolve.lab.history.versions import Story
+from tec_evolve.lab.history.versions import Story, rebased_as
 from tec_evolve.lab.home import Home
 from tec_evolve.lab.improve.run import Trace, traces_at
 from tec_evolve.registry.ledger import Registry
@@ -23,6 +23,7 @@ from tec_evolve.report.verdicts import Outline
 NODES_PER_PAGE = 8
 ROWS_PER_PAGE = 25
 NODES_IN_REPORT = 30
+ROWS_OF_A_TREND_IN_REPORT = 12
 ATTEMPT_BYTES_IN_REPORT = 1_000_000
 
 
@@ -77,7 +78,11 @@ class SearchView:
 
     @property
     def rows_in_report(self) -> list[GridRow]:
-        return self.grid.rows[:ROWS_PER_PAGE] if self.grid else []
+        """Some of every kind, so that those which got better hide none that still fail."""
+        rows: list[GridRow] = []
+        for _, of_one_trend in groupby(self.grid.rows if self.grid else [], key=lambda row: row.trend):
+            rows += islice(of_one_trend, ROWS_OF_A_TREND_IN_REPORT)
+        return rows
 
     @cached_property
     def attempts_in_report(self) -> dict[tuple[str, str], Trace]:
@@ -135,11 +140,8 @@ def _state_of(home: Home, tree: SearchTree) -> SearchState:
 
 
 def _what_became_of(registry: Registry, candidate: Version) -> str:
-    """The ledger closes a candidate that was rebased by rejecting it."""
-    if candidate.status == "rejected":
-        for version in registry.versions(candidate.capacity):
-            if registry.origin(version).provenance.rebased_from == candidate.id:
-                return f", which was rebased as {version.label}"
+    if label := rebased_as(registry, candidate):
+        return f", which was rebased as {label}"
     return f", which is now {candidate.status}" if candidate.is_decided else ""
 
 

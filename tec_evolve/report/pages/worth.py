@@ -35,7 +35,7 @@ def finding(measure: Measure) -> str:
 
 def tone(measure: Measure) -> str:
     if finding(measure).startswith(GOOD_LABELS):
-        return "pass"
+        return "" if measure.occasion.has_failed else "pass"
     return "fail" if finding(measure).startswith(BAD_LABELS) else ""
 
 
@@ -87,6 +87,8 @@ def caveat(measure: Measure, version: str) -> str:
     occasion, sentences = measure.occasion, []
     if occasion.version != version:
         sentences.append(f"Measured for {occasion.version}, not for {version}.")
+    if occasion.has_failed:
+        sentences.append(f"{occasion.version} failed the gate.")
     if occasion.has_suite_changed:
         sentences.append("The suite has changed since.")
     return " ".join(sentences)
