@@ -80,7 +80,7 @@ def test_a_guard_added_by_an_amendment_judges_the_same_replies(lab, provider):
     calls = len(provider.requests)
     file = lab.write("metrics.yaml", yaml.safe_dump({"exact": None, "no_pin": NO_PIN | {"guard": "no_worse"}}))
     lab("suite", "amend", "parcels", "--metrics", file, "-m", "It asked for PINs")
-    assert "void" in lab("approve", version, status=1)
+    assert "is stale" in lab("approve", version, status=1)
     assert lab.stopped(version, "tradeoff")["try_number"] == 1
     assert len(provider.requests) - calls <= 20  # Reused replies are spot-checked.
 

@@ -207,7 +207,7 @@ def test_an_amendment_rescores_the_same_try_and_is_flagged(tec, provider):
 def test_dropping_a_task_voids_a_pass_and_keeps_the_try(lab):
     lab.gate(version := lab.propose("skill+40"))
     lab("suite", "drop", "parcels", "what is the code of parcel 3", "-m", "Ambiguous")
-    assert "void" in lab("approve", version, status=1)
+    assert "is stale" in lab("approve", version, status=1)
     verdict = lab.gate(version)
     assert (verdict["try_number"], verdict["checks"]["heldout"]["figures"]["tasks"], verdict["spend"]["calls"]) == (
         1,

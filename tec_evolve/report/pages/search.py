@@ -80,7 +80,9 @@ class SearchView:
     def rows_in_report(self) -> list[GridRow]:
         """Some of every kind, so that those which got better hide none that still fail."""
         rows: list[GridRow] = []
-        for _, of_one_trend in groupby(self.grid.rows if self.grid else [], key=lambda row: row.trend):
+        if not self.grid:
+            return rows
+        for _, of_one_trend in groupby(self.grid.rows, key=lambda row: row.trend):
             rows += islice(of_one_trend, ROWS_OF_A_TREND_IN_REPORT)
         return rows
 
