@@ -6,12 +6,13 @@ from tec_evolve.core.errors import BadInput
 from tec_evolve.evolve.progress import attempts_key
 from tec_evolve.lab.history.search_tree import search_tree, searches_of
 from tec_evolve.report.pages.html import page
-from tec_evolve.report.pages.search import NODES_PER_PAGE, ROWS_PER_PAGE, SearchView
+from tec_evolve.report.pages.search import NODES_PER_PAGE, SearchView
 from tec_evolve.ui.forms import FormJobs
 from tec_evolve.ui.paging import Paging
 from tec_evolve.ui.tasks import task_values
 
 SEARCHES_PER_PAGE = 20
+ROWS_PER_PAGE = 25
 
 
 def blueprint(jobs: FormJobs, root: str) -> Blueprint:

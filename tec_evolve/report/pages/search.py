@@ -21,7 +21,6 @@ from tec_evolve.report.verdicts import Outline
 
 # As many columns as fit a phone: these, the one that they follow, and the start.
 NODES_PER_PAGE = 8
-ROWS_PER_PAGE = 25
 NODES_IN_REPORT = 30
 ROWS_OF_A_TREND_IN_REPORT = 12
 ATTEMPT_BYTES_IN_REPORT = 1_000_000
